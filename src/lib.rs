@@ -1,0 +1,1 @@
+//! A compression engine for neural-network weights.
