@@ -1,1 +1,3 @@
 //! A compression engine for neural-network weights.
+
+pub mod theory;
