@@ -8,10 +8,7 @@ use proptest::prelude::*;
 
 #[track_caller]
 fn assert_near(actual: f64, expected: f64, tolerance: f64) {
-    assert!(
-        (actual - expected).abs() <= tolerance,
-        "{actual} is not {expected} ± {tolerance}"
-    );
+    assert!((actual - expected).abs() <= tolerance, "{actual} is not {expected} ± {tolerance}");
 }
 
 #[test]
@@ -51,9 +48,8 @@ fn the_closed_form_is_the_integral_of_the_squared_error() {
                 let density = (-SQRT_2 * x.abs() / sigma).exp() / (SQRT_2 * sigma);
                 (x - quantizer.quantize(x)).powi(2) * density
             };
-            let integral: f64 = (-200_000..200_000)
-                .map(|i| integrand((f64::from(i) + 0.5) * dx) * dx)
-                .sum();
+            let integral: f64 =
+                (-200_000..200_000).map(|i| integrand((f64::from(i) + 0.5) * dx) * dx).sum();
             // The μ-law error jumps at its threshold, which costs the midpoint rule about one dx.
             assert_near(quantizer.distortion(sigma) / integral, 1.0, 3e-4);
         }
@@ -72,9 +68,7 @@ fn steps_are_counted_until_an_iteration_stays_within_the_tolerance() {
 #[test]
 fn only_ordered_finite_bounds_make_a_range() {
     assert_eq!("-15:10".parse(), Ok(LevelRange::PAPER));
-    for text in [
-        "", "3", "10:-15", "0:0", "nan:1", "-inf:0", "0:1e9", "a:b", "1:2:3",
-    ] {
+    for text in ["", "3", "10:-15", "0:0", "nan:1", "-inf:0", "0:1e9", "a:b", "1:2:3"] {
         assert!(text.parse::<LevelRange>().is_err(), "{text}");
     }
 }

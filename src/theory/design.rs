@@ -79,12 +79,7 @@ impl Design {
 
         let switching = switching_deviation(small_step, large_step);
         Self {
-            dual: DualMode {
-                block,
-                small_step,
-                large_step,
-                threshold: switching.value,
-            },
+            dual: DualMode { block, small_step, large_step, threshold: switching.value },
             range,
             reference_deviation,
             optimal_step,

@@ -16,21 +16,13 @@ pub struct Quantizer {
 impl Quantizer {
     /// The uniform quantizer of step Δ, whose outputs are ±Δ/2 and ±3Δ/2.
     pub fn uniform(step: f64) -> Self {
-        Self {
-            threshold: step,
-            inner: 0.5 * step,
-            outer: 1.5 * step,
-        }
+        Self { threshold: step, inner: 0.5 * step, outer: 1.5 * step }
     }
 
     /// The quantizer that is uniform after μ-law companding of the interval ±`limit`.
     pub fn mu_law(mu: f64, limit: f64) -> Self {
         let expand = |y: f64| limit / mu * ((1.0 + mu).powf(y) - 1.0);
-        Self {
-            threshold: expand(0.5),
-            inner: expand(0.25),
-            outer: expand(0.75),
-        }
+        Self { threshold: expand(0.5), inner: expand(0.25), outer: expand(0.75) }
     }
 
     /// The same quantizer for a source `factor` times as wide.
@@ -45,11 +37,7 @@ impl Quantizer {
     /// The output for `x`. Zero counts as negative.
     #[inline]
     pub fn quantize(self, x: f64) -> f64 {
-        let magnitude = if x.abs() < self.threshold {
-            self.inner
-        } else {
-            self.outer
-        };
+        let magnitude = if x.abs() < self.threshold { self.inner } else { self.outer };
         if x > 0.0 { magnitude } else { -magnitude }
     }
 
@@ -57,11 +45,7 @@ impl Quantizer {
     ///
     /// For a uniform quantizer this is the paper's equation 5.
     pub fn distortion(self, deviation: f64) -> f64 {
-        let Self {
-            threshold,
-            inner,
-            outer,
-        } = self;
+        let Self { threshold, inner, outer } = self;
         let mean_magnitude = deviation / SQRT_2;
         let all_inner = deviation * deviation - 2.0 * inner * mean_magnitude + inner * inner;
         // Magnitudes are exponential, so those past the threshold exceed it by the same mean.

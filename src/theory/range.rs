@@ -36,10 +36,7 @@ pub struct InvalidRange;
 
 impl LevelRange {
     /// The paper's range, from −15 to +10 dB.
-    pub const PAPER: Self = Self {
-        low: -15.0,
-        high: 10.0,
-    };
+    pub const PAPER: Self = Self { low: -15.0, high: 10.0 };
 
     /// The range from `low` to `high`, which must be within ±300 dB and at least 0.1 dB apart.
     pub fn new(low: f64, high: f64) -> Result<Self, InvalidRange> {
@@ -59,10 +56,7 @@ impl LevelRange {
 
     /// The mean of a function of the deviation over 2,500 evenly spaced levels (equation 9).
     pub fn average(self, of_deviation: impl Fn(f64) -> f64) -> f64 {
-        let values = self
-            .levels(AVERAGED_LEVELS)
-            .map(deviation_at)
-            .map(of_deviation);
+        let values = self.levels(AVERAGED_LEVELS).map(deviation_at).map(of_deviation);
         values.sum::<f64>() / AVERAGED_LEVELS as f64
     }
 }

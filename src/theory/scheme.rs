@@ -9,11 +9,7 @@ const MU_LAW_LIMIT: f64 = 4.318;
 
 /// A way to quantize blocks of samples at two bits each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(
-    feature = "encode",
-    derive(serde::Serialize),
-    serde(rename_all = "snake_case")
-)]
+#[cfg_attr(feature = "encode", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 pub enum Scheme {
     /// The small or the large step, chosen by the block's variance.
     Dual,
@@ -78,12 +74,9 @@ impl Scheme {
             Self::Dual if deviation <= dual.threshold => Quantizer::uniform(dual.small_step),
             Self::SingleSmall => Quantizer::uniform(dual.small_step),
             Self::Dual | Self::SingleLarge => Quantizer::uniform(dual.large_step),
-            Self::Baskin => Quantizer {
-                threshold: CLIP / 2.0,
-                inner: 0.0,
-                outer: CLIP,
+            Self::Baskin => {
+                Quantizer { threshold: CLIP / 2.0, inner: 0.0, outer: CLIP }.scaled(deviation)
             }
-            .scaled(deviation),
             Self::Choi => Quantizer::uniform(CLIP / 1.5 * deviation),
             Self::Adaptive => Quantizer::uniform(design.optimal_step * deviation),
             Self::MuLaw => Quantizer::mu_law(MU, MU_LAW_LIMIT * design.reference_deviation),

@@ -36,10 +36,7 @@ impl Iteration {
     /// How many steps it takes to come within this relative `tolerance` of `value` for good.
     pub fn steps_to(&self, tolerance: f64) -> usize {
         let is_off = |x: &f64| (x - self.value).abs() > tolerance * self.value;
-        self.iterates
-            .iter()
-            .rposition(is_off)
-            .map_or(0, |last| last + 1)
+        self.iterates.iter().rposition(is_off).map_or(0, |last| last + 1)
     }
 }
 

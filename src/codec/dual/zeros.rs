@@ -1,0 +1,89 @@
+//! Runs of zeros. The quantizer has no zero level, so a chunk lists them, and leaves out the codes
+//! of groups that they cover.
+
+use std::ops::Range;
+
+use super::group::GROUP;
+use crate::Result;
+use crate::error::require;
+use crate::simd::Float;
+use crate::wire::{Put, Reader};
+
+/// Shorter runs are quantized like any other samples.
+const SHORTEST: usize = 64;
+/// Every run holds 8 bytes that start at a multiple of this many samples.
+const PROBE_STRIDE: usize = 32;
+
+/// Runs within a chunk, in order.
+#[derive(Default)]
+pub(super) struct ZeroRuns(pub Vec<Range<usize>>);
+
+impl ZeroRuns {
+    /// Looks for runs through the group that starts at sample `start` of `values`.
+    #[inline(always)]
+    pub fn probe<T: Float>(&mut self, values: &[u8], start: usize) {
+        let magnitudes = if T::SIZE == 4 { 0x7fff_ffff_7fff_ffff } else { 0x7fff_7fff_7fff_7fff };
+        let group = &values[start * T::SIZE..][..GROUP * T::SIZE];
+        for sample in (0..GROUP).step_by(PROBE_STRIDE) {
+            if bytemuck::pod_read_unaligned::<u64>(&group[sample * T::SIZE..][..8]) & magnitudes
+                == 0
+            {
+                self.extend::<T>(values, start + sample);
+            }
+        }
+    }
+
+    /// Records the run around `sample`, if it is long enough.
+    #[cold]
+    #[inline(never)]
+    pub fn extend<T: Float>(&mut self, values: &[u8], sample: usize) {
+        if self.0.last().is_some_and(|run| sample <= run.end) {
+            return;
+        }
+        let is_zero = |value: &&[u8]| {
+            value[T::SIZE - 1] << 1 == 0 && value[..T::SIZE - 1].iter().all(|&b| b == 0)
+        };
+        let (before, after) = values.split_at(sample * T::SIZE);
+        // Long runs are skipped a cache line at a time.
+        let blank = 64 * after.as_chunks().0.iter().take_while(|line| **line == [0; 64]).count();
+        let start = sample - before.rchunks_exact(T::SIZE).take_while(is_zero).count();
+        let end = sample
+            + blank / T::SIZE
+            + after[blank..].chunks_exact(T::SIZE).take_while(is_zero).count();
+        if end - start >= SHORTEST {
+            self.0.push(start..end);
+        }
+    }
+
+    /// The ranges of whole groups, in a chunk of `len` samples, that keep their codes.
+    pub fn coded_groups(&self, len: usize) -> impl Iterator<Item = Range<usize>> {
+        let covered = self.0.iter().map(|run| run.start.div_ceil(GROUP)..run.end / GROUP);
+        let end = len / GROUP;
+        let gaps = covered.filter(|groups| !groups.is_empty()).chain(std::iter::once(end..end));
+        gaps.scan(0, |next, gap| Some(std::mem::replace(next, gap.end)..gap.start))
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.put_varint(self.0.len() as u64);
+        let mut end = 0;
+        for run in &self.0 {
+            out.put_varint((run.start - end) as u64);
+            out.put_varint(run.len() as u64);
+            end = run.end;
+        }
+    }
+
+    pub fn read(reader: &mut Reader<'_>, len: usize) -> Result<Self> {
+        let (mut runs, mut end) = (Vec::new(), 0_u64);
+        for _ in 0..reader.count()? {
+            let start = end.saturating_add(reader.varint()?);
+            end = start.saturating_add(reader.varint()?);
+            require(
+                end <= len as u64 && end - start >= SHORTEST as u64,
+                "a run of zeros is out of range",
+            )?;
+            runs.push(start as usize..end as usize);
+        }
+        Ok(Self(runs))
+    }
+}

@@ -1,0 +1,74 @@
+//! A tensor as a codec sees it while fitting.
+
+use std::ops::Range;
+
+use super::{CHUNK_LEN, Layout};
+use crate::convert::to_f32;
+use crate::source::{Bytes, Source};
+use crate::{Progress, Result, parallel};
+
+/// Results of [`Input::scan`] that wait to be merged, at most.
+const SCAN_WAVE: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub layout: Layout,
+    pub source: &'a dyn Source,
+    pub progress: &'a Progress,
+}
+
+impl<'a> Input<'a> {
+    /// The bytes of a range of values. Keep it to about a chunk, as it may be copied.
+    pub fn read(&self, values: Range<u64>) -> Result<Bytes<'a>> {
+        self.source.read(self.layout.bytes(values))
+    }
+
+    /// A fixed sample of a float tensor: `runs` runs of `run_len` values, a power of two up to a
+    /// chunk, each starting at a multiple of that. A tensor no longer than this is returned whole.
+    pub fn sample(&self, run_len: usize, runs: usize) -> Result<Vec<f32>> {
+        let Layout { dtype, len, .. } = self.layout;
+        let whole = len <= (run_len * runs) as u64;
+        let mut sample = vec![0.0; if whole { len as usize } else { run_len * runs }];
+        // Neighbouring runs share a read where that is no dearer than one run.
+        let window = if whole || self.source.is_chunked() { CHUNK_LEN } else { run_len } as u64;
+        let (mut held, mut bytes) = (0..0, Bytes::Borrowed(&[]));
+        for (run, out) in sample.chunks_mut(run_len).enumerate() {
+            let slot = if whole { run as u64 } else { pick(run, runs, len / run_len as u64) };
+            let start = slot * run_len as u64;
+            if !held.contains(&start) {
+                let first = start / window * window;
+                held = first..len.min(first + window);
+                bytes = self.read(held.clone())?;
+            }
+            let offset = (start - held.start) as usize * dtype.size();
+            to_f32(dtype, &bytes[offset..][..out.len() * dtype.size()], out);
+        }
+        Ok(sample)
+    }
+
+    /// Passes over the whole tensor. `each` gets a chunk's start and bytes, in parallel; `merge`
+    /// gets its results in order, so sums do not depend on the thread count.
+    pub fn scan<T: Send>(
+        &self,
+        each: impl Fn(u64, &[u8]) -> T + Sync,
+        mut merge: impl FnMut(T),
+    ) -> Result<()> {
+        let count = self.layout.chunk_count();
+        for first in (0..count).step_by(SCAN_WAVE) {
+            self.progress.check()?;
+            let wave = (first..count.min(first + SCAN_WAVE)).map(|index| self.layout.chunk(index));
+            let results =
+                parallel::map(wave.collect(), |chunk| Ok(each(chunk.start, &self.read(chunk)?)))?;
+            results.into_iter().for_each(&mut merge);
+        }
+        Ok(())
+    }
+}
+
+/// One of `slots` from stratum `run` of `runs`. The place within each stratum varies, so that a
+/// period in the tensor cannot hide from the sample.
+fn pick(run: usize, runs: usize, slots: u64) -> u64 {
+    let edge = |run: usize| (run as u128 * u128::from(slots) / runs as u128) as u64;
+    let fraction = (run as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    edge(run) + ((u128::from(fraction) * u128::from(edge(run + 1) - edge(run))) >> 64) as u64
+}

@@ -1,0 +1,118 @@
+//! Values to bytes and back. A codec knows slices: no files, threads or names.
+//!
+//! To add one, implement [`Encoder`] and [`Decoder`] in a module of its own and list it in
+//! `registry.rs`.
+
+pub(crate) mod dual;
+mod input;
+pub(crate) mod lossless;
+mod registry;
+
+use std::ops::{AddAssign, Range};
+
+pub(crate) use input::Input;
+pub use registry::Codec;
+pub(crate) use registry::Method;
+
+use crate::{Dtype, Error, Result};
+
+/// Values in each chunk of a stream but its last. Chunks decode on their own.
+pub(crate) const CHUNK_LEN: usize = 1 << 18;
+
+/// The values that a codec is given. For a lossy codec they are f32, f16 or bf16.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    /// Never a sub-byte type: those are coded as bytes.
+    pub dtype: Dtype,
+    /// At least 1.
+    pub len: u64,
+    /// Values in each index of the first dimension. It is at least 1 and divides `len`.
+    pub row_len: u64,
+}
+
+impl Layout {
+    pub fn chunk_count(&self) -> usize {
+        self.len.div_ceil(CHUNK_LEN as u64) as usize
+    }
+
+    /// The values of chunk number `index`.
+    pub fn chunk(&self, index: usize) -> Range<u64> {
+        let start = index as u64 * CHUNK_LEN as u64;
+        start..self.len.min(start.saturating_add(CHUNK_LEN as u64))
+    }
+
+    /// The bytes that a range of values takes.
+    pub fn bytes(&self, values: Range<u64>) -> Range<u64> {
+        let size = self.dtype.size() as u64;
+        values.start * size..values.end * size
+    }
+}
+
+/// Why a tensor was not encoded.
+#[derive(Debug)]
+pub(crate) enum EncodeError {
+    /// The codec cannot represent the values, such as NaN. The driver stores them exactly instead.
+    Unfit,
+    Failed(Error),
+}
+
+impl From<Error> for EncodeError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Sums of squares of values and of their errors. Encoders may estimate them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Distortion {
+    pub signal: f64,
+    pub noise: f64,
+}
+
+impl Distortion {
+    /// In decibels, or `None` where there is no error.
+    pub fn sqnr(self) -> Option<f64> {
+        (self.noise != 0.0).then(|| 10.0 * (self.signal / self.noise).log10())
+    }
+}
+
+impl AddAssign for Distortion {
+    fn add_assign(&mut self, other: Self) {
+        self.signal += other.signal;
+        self.noise += other.noise;
+    }
+}
+
+/// A codec fitted to one tensor.
+pub(crate) trait Encoder: Send + Sync {
+    /// What the decoder needs for all chunks. It is stored once, and may be empty.
+    fn head(&self) -> Vec<u8>;
+
+    /// Appends the chunk whose first value is number `start` to `out`. `values` has any alignment.
+    fn encode(
+        &self,
+        start: u64,
+        values: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<Distortion, EncodeError>;
+}
+
+/// A codec's reading side, made from an untrusted head.
+pub(crate) trait Decoder: Send + Sync {
+    /// Overwrites all of `out` with the untrusted chunk whose first value is number `start`. Lossy
+    /// codecs write finite values only.
+    fn decode(&self, start: u64, chunk: &[u8], out: Output<'_>) -> Result<()>;
+}
+
+/// Room for exactly one chunk's values, in the layout's dtype, at any alignment.
+pub(crate) struct Output<'a> {
+    pub bytes: &'a mut [u8],
+    /// The buffer is part of one too large for the cache, so streaming stores may be faster.
+    pub uncached: bool,
+}
+
+impl<'a> Output<'a> {
+    pub fn cached(bytes: &'a mut [u8]) -> Self {
+        Self { bytes, uncached: false }
+    }
+}

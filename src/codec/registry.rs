@@ -1,0 +1,69 @@
+//! The list of codecs.
+
+use std::fmt;
+
+use super::{Decoder, EncodeError, Encoder, Input, Layout, dual, lossless};
+use crate::{Error, Result};
+
+/// A way to store a tensor. The discriminants are the format's codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "encode",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "lowercase")
+)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Codec {
+    /// Every bit comes back.
+    Lossless = 0,
+    /// 2 bits a weight at the speed of memory, for deltas, gradients and updates. It ruins a whole
+    /// pretrained model.
+    Dual = 1,
+}
+
+impl Codec {
+    /// Every codec.
+    pub const ALL: &[Self] = &[Self::Lossless, Self::Dual];
+
+    pub(crate) fn from_code(code: u8) -> Result<Self> {
+        let known = Self::ALL.iter().find(|codec| **codec as u8 == code);
+        known.copied().ok_or_else(|| Error::Unsupported(format!("codec number {code}")))
+    }
+
+    pub(crate) fn decoder(self, head: &[u8], layout: Layout) -> Result<Box<dyn Decoder>> {
+        Ok(match self {
+            Self::Lossless => Box::new(lossless::LosslessDecoder::new(head, layout)?),
+            Self::Dual => Box::new(dual::DualDecoder::new(head, layout)?),
+        })
+    }
+}
+
+impl fmt::Display for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A codec with its settings: what the plan gives each tensor.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Method {
+    Lossless,
+    Dual(dual::Settings),
+}
+
+impl Method {
+    pub fn codec(&self) -> Codec {
+        match self {
+            Self::Lossless => Codec::Lossless,
+            Self::Dual(_) => Codec::Dual,
+        }
+    }
+
+    pub fn fit(&self, input: &Input<'_>) -> Result<Box<dyn Encoder>, EncodeError> {
+        Ok(match self {
+            Self::Lossless => Box::new(lossless::fit(input)?),
+            Self::Dual(settings) => Box::new(dual::fit(input, settings)?),
+        })
+    }
+}

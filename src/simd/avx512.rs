@@ -1,0 +1,100 @@
+//! The AVX-512 back end: a vector is one register.
+
+use std::arch::x86_64::*;
+
+use bytemuck::{Pod, cast};
+
+use super::vector::operations;
+use super::{Kernel, LANES, Simd, avx2};
+
+#[derive(Clone, Copy)]
+struct Avx512;
+
+pub(super) fn is_supported() -> bool {
+    avx2::is_supported()
+        && is_x86_feature_detected!("avx512f")
+        && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl")
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
+pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
+    kernel.run(Avx512)
+}
+
+type F = __m512;
+type I = __m512i;
+
+const SWAP_HALVES: i32 = 0b01_00_11_10;
+const HIGH_HALF: __mmask16 = 0xff00;
+
+impl Simd for Avx512 {
+    type F32 = F;
+    type I32 = I;
+    type Mask = __mmask16;
+
+    operations! { intrinsics:
+        add(a: F, b: F) -> F = _mm512_add_ps(a, b);
+        sub(a: F, b: F) -> F = _mm512_sub_ps(a, b);
+        mul(a: F, b: F) -> F = _mm512_mul_ps(a, b);
+        min(a: F, b: F) -> F = _mm512_min_ps(a, b);
+        max(a: F, b: F) -> F = _mm512_max_ps(a, b);
+        sum(a: F) -> f32 = {
+            let eight = _mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps::<1>(a));
+            let four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps::<1>(eight));
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        };
+        // Multiplying by ±1 is exact, so fusing it changes no bit.
+        half_butterfly(a: F) -> F =
+            _mm512_fmadd_ps(a, cast([[1_f32; 8], [-1.0; 8]]), _mm512_shuffle_f32x4::<SWAP_HALVES>(a, a));
+        to_f32(a: I) -> F = _mm512_cvtepi32_ps(a);
+
+        add_i(a: I, b: I) -> I = _mm512_add_epi32(a, b);
+        sub_i(a: I, b: I) -> I = _mm512_sub_epi32(a, b);
+        and(a: I, b: I) -> I = _mm512_and_si512(a, b);
+        or(a: I, b: I) -> I = _mm512_or_si512(a, b);
+        xor(a: I, b: I) -> I = _mm512_xor_si512(a, b);
+        shl(a: I, bits: u32) -> I = _mm512_sll_epi32(a, _mm_cvtsi32_si128(bits as i32));
+        shr(a: I, bits: u32) -> I = _mm512_srl_epi32(a, _mm_cvtsi32_si128(bits as i32));
+        sar(a: I, bits: u32) -> I = _mm512_sra_epi32(a, _mm_cvtsi32_si128(bits as i32));
+        max_i(a: I, b: I) -> I = _mm512_max_epi32(a, b);
+        half_butterfly_i(a: I) -> I = {
+            let swapped = _mm512_shuffle_i32x4::<SWAP_HALVES>(a, a);
+            _mm512_mask_sub_epi32(_mm512_add_epi32(swapped, a), HIGH_HALF, swapped, a)
+        };
+        byte_butterfly(a: I) -> [I; 2] =
+            [_mm512_maddubs_epi16(a, _mm512_set1_epi8(1)), _mm512_maddubs_epi16(a, cast([[1_i8, -1]; 32]))];
+        word_butterfly(a: I) -> [I; 2] =
+            [_mm512_madd_epi16(a, _mm512_set1_epi16(1)), _mm512_madd_epi16(a, cast([[1_i16, -1]; 16]))];
+        sign_bytes(a: [I; 4]) -> I = {
+            let bytes = _mm512_packs_epi16(_mm512_packs_epi32(a[0], a[1]), _mm512_packs_epi32(a[2], a[3]));
+            _mm512_shuffle_epi8(bytes, cast([avx2::TRANSPOSE; 4]))
+        };
+        pack_nibbles(a: I) -> [u8; 32] = {
+            let high = _mm256_slli_epi32::<4>(_mm512_extracti64x4_epi64::<1>(a));
+            cast(_mm256_or_si256(_mm512_castsi512_si256(a), high))
+        };
+        unpack_nibbles(a: &[u8; 32]) -> I =
+            _mm512_srlv_epi32(_mm512_broadcast_i64x4(cast(*a)), cast([[0_i32; 8], [4; 8]]));
+
+        gt_i(a: I, b: I) -> __mmask16 = _mm512_cmpgt_epi32_mask(a, b);
+        select_i(mask: __mmask16, yes: I, no: I) -> I = _mm512_mask_blend_epi32(mask, no, yes);
+
+        widen_u16(a: [u16; LANES]) -> I = _mm512_cvtepu16_epi32(cast(a));
+        upper_u16(a: I) -> [u16; LANES] = {
+            let odd_words: [u16; 32] = std::array::from_fn(|word| 2 * word as u16 + 1);
+            cast(_mm512_castsi512_si256(_mm512_permutexvar_epi16(cast(odd_words), a)))
+        };
+        widen_f16(a: [u16; LANES]) -> F = _mm512_cvtph_ps(cast(a));
+        narrow_f16(a: F) -> [u16; LANES] = cast(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a));
+
+        fence() -> () = _mm_sfence();
+    }
+
+    #[inline(always)]
+    fn stream<T: Pod>(self, value: T, out: &mut [u8]) {
+        avx2::stream(value, out);
+    }
+}

@@ -1,0 +1,53 @@
+//! One vector trait, its back ends, and the choice among them at run time.
+//!
+//! Vectors have 16 logical lanes on every back end, and every operation gives the same bits on
+//! all of them, so a kernel's result does not depend on the CPU.
+
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod float;
+mod level;
+mod portable;
+mod vector;
+
+pub(crate) use float::{Bf16, F16, F32, Float, with_float};
+pub use level::SimdLevel;
+pub(crate) use vector::{LANES, Simd};
+
+/// A loop written once over [`Simd`].
+///
+/// `run` and all that it calls must be `#[inline(always)]`, and must keep vector operations out of
+/// closures. Otherwise they are compiled without the back end's instructions and crawl.
+pub(crate) trait Kernel {
+    type Output;
+    fn run<S: Simd>(self, s: S) -> Self::Output;
+}
+
+/// Runs `kernel` on the back end in use.
+pub(crate) fn run<K: Kernel>(kernel: K) -> K::Output {
+    match SimdLevel::active() {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a level is active only if the CPU has its features.
+        SimdLevel::Avx512 => unsafe { avx512::run(kernel) },
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: as above.
+        SimdLevel::Avx2 => unsafe { avx2::run(kernel) },
+        _ => portable::run(kernel),
+    }
+}
+
+/// Asks for the cache line `offset` bytes after the start of `bytes`, which may be past its end.
+#[inline(always)]
+pub(crate) fn prefetch(bytes: &[u8], offset: usize) {
+    let _address = bytes.as_ptr().wrapping_add(offset);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch accesses no memory and never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+    }
+}

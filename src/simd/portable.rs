@@ -1,0 +1,100 @@
+//! The back end on `wide`: SSE2, NEON or WebAssembly SIMD, chosen at compile time.
+
+use bytemuck::cast;
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use wide::{f32x4, f32x8, f32x16, i16x16, i16x32, i32x8, i32x16, u16x16, u16x32, u32x8, u32x16};
+
+use super::vector::operations;
+use super::{Kernel, LANES, Simd};
+
+#[derive(Clone, Copy)]
+struct Portable;
+
+pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
+    kernel.run(Portable)
+}
+
+type F = f32x16;
+type I = i32x16;
+
+impl Simd for Portable {
+    type F32 = F;
+    type I32 = I;
+    type Mask = I;
+
+    operations! {
+        add(a: F, b: F) -> F = a + b;
+        sub(a: F, b: F) -> F = a - b;
+        mul(a: F, b: F) -> F = a * b;
+        min(a: F, b: F) -> F = a.fast_min(b);
+        max(a: F, b: F) -> F = a.fast_max(b);
+        sum(a: F) -> f32 = {
+            let [a, b, c, d]: [f32x4; 4] = cast(a);
+            let [a, b, c, d] = ((a + c) + (b + d)).to_array();
+            (a + c) + (b + d)
+        };
+        half_butterfly(a: F) -> F = {
+            let [low, high]: [f32x8; 2] = cast(a);
+            cast([low + high, low - high])
+        };
+        to_f32(a: I) -> F = a.round_float();
+
+        add_i(a: I, b: I) -> I = a + b;
+        sub_i(a: I, b: I) -> I = a - b;
+        and(a: I, b: I) -> I = a & b;
+        or(a: I, b: I) -> I = a | b;
+        xor(a: I, b: I) -> I = a ^ b;
+        shl(a: I, bits: u32) -> I = a << bits;
+        shr(a: I, bits: u32) -> I = cast(cast::<I, u32x16>(a) >> bits);
+        sar(a: I, bits: u32) -> I = a >> bits;
+        max_i(a: I, b: I) -> I = a.max(b);
+        half_butterfly_i(a: I) -> I = {
+            let [low, high]: [i32x8; 2] = cast(a);
+            cast([low + high, low - high])
+        };
+        byte_butterfly(a: I) -> [I; 2] = {
+            let words: u16x32 = cast(a);
+            let (even, odd) = (words & u16x32::splat(0xff), words >> 8_u32);
+            cast([even + odd, even - odd])
+        };
+        word_butterfly(a: I) -> [I; 2] = {
+            let words: i16x32 = cast(a);
+            [words.dot(i16x32::splat(1)), words.dot(cast([[1_i16, -1]; LANES]))]
+        };
+        sign_bytes(a: [I; 4]) -> I = {
+            let [a, b, c, d]: [u32x16; 4] = cast(a);
+            let (odd_bytes, upper) = (u32x16::splat(0xff00_ff00), u32x16::splat(0xffff_0000));
+            let (even, odd) = ((a >> 16_u32) | (c & upper), (b >> 16_u32) | (d & upper));
+            cast(cast::<_, u32x16>(cast::<_, u16x32>(even) >> 8_u32) | (odd & odd_bytes))
+        };
+        pack_nibbles(a: I) -> [u8; 32] = {
+            let [low, high]: [u32x8; 2] = cast(a);
+            cast(low | (high << 4_u32))
+        };
+        unpack_nibbles(a: &[u8; 32]) -> I = {
+            let words: u32x8 = cast(*a);
+            cast([words, words >> 4_u32])
+        };
+
+        gt_i(a: I, b: I) -> I = a.simd_gt(b);
+        select_i(mask: I, yes: I, no: I) -> I = mask.select(yes, no);
+
+        widen_u16(a: [u16; LANES]) -> I = cast(u32x16::from(u16x16::from_array(a)));
+        upper_u16(a: I) -> [u16; LANES] = {
+            let [low, high]: [i32x8; 2] = cast(a >> 16_u32);
+            let narrow = wide::i16x8::from_i32x8_saturate;
+            cast::<i16x16, _>(cast([narrow(low), narrow(high)]))
+        };
+        widen_f16(a: [u16; LANES]) -> F = {
+            let mut wide = [0.0; LANES];
+            cast::<_, [f16; LANES]>(a).convert_to_f32_slice(&mut wide);
+            cast(wide)
+        };
+        narrow_f16(a: F) -> [u16; LANES] = {
+            let mut narrow = [f16::ZERO; LANES];
+            narrow.convert_from_f32_slice(&a.to_array());
+            cast(narrow)
+        };
+    }
+}
