@@ -9,6 +9,7 @@ compile_error!("dusq needs a little-endian target");
 mod codec;
 mod convert;
 mod dtype;
+mod entropy;
 mod error;
 mod parallel;
 mod progress;

@@ -1,0 +1,86 @@
+//! Values to decisions.
+
+use super::arithmetic::Writer;
+use super::model::{Banks, Probability, RUN, Signs, Tracker};
+use super::{Context, EXPONENTS, WINDOWS, mean_from};
+
+/// Appends `values` to `out` as one chunk. `context` is called once a value, in order, with the
+/// values before it.
+pub fn encode(values: &[i32], mut context: impl FnMut(&[i32]) -> Context, out: &mut Vec<u8>) {
+    let contexts: Vec<Context> = (0..values.len()).map(|at| context(&values[..at])).collect();
+    let exponent = first_exponent(values, &contexts);
+    let window = best_window(values, &contexts, exponent);
+    write(values, &contexts, window, exponent, out);
+}
+
+fn write(values: &[i32], contexts: &[Context], window: u8, exponent: u8, out: &mut Vec<u8>) {
+    out.extend([window, exponent]);
+    let mut tracker = Tracker::new(mean_from(exponent), window);
+    let mut banks = Banks::new();
+    let (mut words, mut plain) = (Vec::with_capacity(values.len() / 4), Vec::new());
+    let mut writer = Writer::new(&mut words, &mut plain);
+    let mut signs = Signs::default();
+    for (&value, &context) in values.iter().zip(contexts) {
+        let bank = &mut banks.by_level[tracker.level(context)][usize::from(context.quantizer)];
+        let magnitude = value.unsigned_abs();
+        tracker.observe(magnitude, context);
+        let nonzero = &mut bank.nonzero[signs.last_was_nonzero()];
+        if value == 0 {
+            writer.decision(nonzero, false);
+        } else {
+            writer.decision(nonzero, true);
+            writer.decision(&mut banks.negative[signs.last_three()], value < 0);
+            let strides = (magnitude - 1) >> bank.shift;
+            writer.bits(magnitude - 1 - (strides << bank.shift), bank.shift);
+            run(&mut writer, &mut bank.greater[usize::from(value < 0)], strides);
+            if let Some(remainder) = strides.checked_sub(RUN as u32) {
+                let width = (remainder + 1).ilog2();
+                run(&mut writer, &mut banks.prefix, width);
+                writer.bits(remainder + 1 - (1 << width), width);
+            }
+        }
+        signs.push(value != 0, value < 0);
+    }
+    writer.finish(out);
+}
+
+/// Writes `count` yeses and a no, as far as there are flags.
+#[inline(always)]
+fn run(writer: &mut Writer, flags: &mut [Probability], count: u32) {
+    for (at, flag) in flags.iter_mut().enumerate() {
+        if at == count as usize {
+            return writer.decision(flag, false);
+        }
+        writer.decision(flag, true);
+    }
+}
+
+/// The exponent of a typical magnitude over scale.
+fn first_exponent(values: &[i32], contexts: &[Context]) -> u8 {
+    let sample = values.iter().zip(contexts).step_by((values.len() / 512) | 1);
+    let mut seen: Vec<f32> =
+        sample.map(|(value, &context)| Tracker::seen(value.unsigned_abs(), context)).collect();
+    seen.sort_unstable_by(f32::total_cmp);
+    // Leave the largest out, or one outlier would set the mean.
+    seen.truncate(seen.len() - seen.len() / 64);
+    let mean = seen.iter().sum::<f32>() / seen.len().max(1) as f32;
+    (((mean * 1.5).to_bits() >> 23) as u8).clamp(*EXPONENTS.start(), *EXPONENTS.end())
+}
+
+/// The tracker's memory that codes a few stretches of the chunk best: a convolution's kernels
+/// want a short one, a transformer's rows a longer one, and sparse values no tracking at all.
+fn best_window(values: &[i32], contexts: &[Context], exponent: u8) -> u8 {
+    let (values, contexts) = (stretches(values), stretches(contexts));
+    let mut trial = Vec::new();
+    let size = |&window: &u8| {
+        trial.clear();
+        write(&values, &contexts, window, exponent, &mut trial);
+        trial.len()
+    };
+    [5, 2, *WINDOWS.end()].into_iter().min_by_key(size).expect("the list is not empty")
+}
+
+fn stretches<T: Copy>(all: &[T]) -> Vec<T> {
+    let parts = all.chunks(all.len().div_ceil(8).max(1));
+    parts.flat_map(|part| part.iter().take(1024)).copied().collect()
+}

@@ -1,0 +1,3 @@
+//! Integers to bytes and back.
+
+pub(crate) mod cabac;
