@@ -21,6 +21,7 @@ mod wire;
 
 pub use codec::Codec;
 pub use dtype::{Dtype, Element};
+pub use entropy::Coder;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use progress::Progress;

@@ -1,3 +1,146 @@
-//! Integers to bytes and back.
+//! Integers to bytes and back: two entropy coders behind one interface.
+//!
+//! A caller hands over signed indices, each with a *class* that says how large it is likely to be,
+//! and says whether a trellis made them. It gets back points of the quantizer's grid.
 
+mod adaptive;
+pub(crate) mod bits;
 pub(crate) mod cabac;
+pub(crate) mod lanes;
+pub(crate) mod math;
+mod model;
+pub(crate) mod rans;
+#[cfg(test)]
+mod tests;
+pub(crate) mod trellis;
+
+pub(crate) use model::buckets::INDEX_LIMIT;
+
+use crate::scratch::Scratch;
+use crate::{Error, Result};
+
+/// A decoder hands over this many values at a time, so that they stay in the nearest cache.
+pub(crate) const BLOCK: usize = 2048;
+pub(crate) const MOST_CLASSES: usize = 32;
+
+/// How indices are turned into bytes. The discriminants are the format's codes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "encode",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "lowercase")
+)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Coder {
+    /// Interleaved rANS, which runs in SIMD lanes.
+    #[default]
+    Rans = 0,
+    /// Adaptive binary arithmetic coding, which is far slower.
+    Cabac = 1,
+}
+
+/// What both sides know about a chunk's indices.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Contexts {
+    /// From 1 to [`MOST_CLASSES`].
+    pub classes: usize,
+    /// How much larger each class's indices are than the last's, in eighths of an octave.
+    pub spacing: i32,
+    pub trellis: bool,
+}
+
+impl Contexts {
+    const NONE: Self = Self { classes: 1, spacing: 0, trellis: false };
+
+    /// A context is a class, together with a quantizer if there is a trellis.
+    fn count(self) -> usize {
+        self.classes << usize::from(self.trellis)
+    }
+
+    fn is_odd(self, context: usize) -> bool {
+        self.trellis && context % 2 == 1
+    }
+}
+
+/// The caller's side of decoding. Both methods go through the chunk in order, a block at a time.
+pub(crate) trait Receiver {
+    /// Gives the classes of the values from number `start` on.
+    fn classes(&self, start: usize, out: &mut [u8]);
+
+    /// Takes those values. Damaged bytes can make them anything.
+    fn points(&mut self, start: usize, points: &[i32]) -> Result<()>;
+}
+
+/// The length of a buffer for `len` values, which lets kernels work in whole vectors. An encoder's
+/// buffers hold zeros after the values.
+pub(crate) const fn padded(len: usize) -> usize {
+    len.next_multiple_of(lanes::MOST_LANES) + lanes::MOST_LANES
+}
+
+impl Coder {
+    pub(crate) fn from_id(id: u8) -> Result<Self> {
+        let known = [Self::Rans, Self::Cabac].into_iter().find(|coder| *coder as u8 == id);
+        known.ok_or_else(|| Error::Unsupported(format!("entropy coder number {id}")))
+    }
+
+    /// Appends `len` indices of magnitudes under [`INDEX_LIMIT`] to `out`. Both slices are
+    /// [`padded`], and `indices` is used as working memory.
+    pub(crate) fn encode_in(
+        self,
+        contexts: Contexts,
+        (indices, classes): (&mut [i32], &[u8]),
+        len: usize,
+        out: &mut Vec<u8>,
+    ) {
+        match self {
+            Self::Rans => rans::encode(indices, classes, len, contexts, out),
+            Self::Cabac => adaptive::encode(&indices[..len], classes, contexts, out),
+        }
+    }
+
+    /// Decodes `len` values, which must use up `bytes`.
+    pub(crate) fn decode_in(
+        self,
+        contexts: Contexts,
+        bytes: &[u8],
+        len: usize,
+        receiver: &mut dyn Receiver,
+    ) -> Result<()> {
+        match self {
+            Self::Rans => rans::decode(bytes, len, contexts, receiver),
+            Self::Cabac => adaptive::decode(bytes, len, contexts, receiver),
+        }
+    }
+
+    /// As [`Self::encode_in`], for indices that are all alike and cluster around zero.
+    pub(crate) fn encode(self, indices: &[i32], out: &mut Vec<u8>) {
+        let len = indices.len();
+        let (mut copy, mut classes) = (Scratch::new(padded(len)), Scratch::new(padded(len)));
+        copy[..len].copy_from_slice(indices);
+        copy[len..].fill(0);
+        classes.fill(0);
+        self.encode_in(Contexts::NONE, (&mut copy, &classes), len, out);
+    }
+
+    /// The counterpart of [`Self::encode`]. `sink` is [`Receiver::points`].
+    pub(crate) fn decode(
+        self,
+        bytes: &[u8],
+        len: usize,
+        sink: &mut dyn FnMut(usize, &[i32]) -> Result<()>,
+    ) -> Result<()> {
+        struct Alike<'a>(&'a mut dyn FnMut(usize, &[i32]) -> Result<()>);
+
+        impl Receiver for Alike<'_> {
+            fn classes(&self, _: usize, out: &mut [u8]) {
+                out.fill(0);
+            }
+
+            fn points(&mut self, start: usize, points: &[i32]) -> Result<()> {
+                self.0(start, points)
+            }
+        }
+        self.decode_in(Contexts::NONE, bytes, len, &mut Alike(sink))
+    }
+}

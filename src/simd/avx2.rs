@@ -37,6 +37,34 @@ macro_rules! both {
 /// The byte shuffle that transposes each 4×4 matrix of bytes.
 pub(super) const TRANSPOSE: [u8; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15];
 
+/// For each mask of 8 lanes, the byte shuffle that deals words to the low halves of its lanes.
+static DEAL: [[u8; 32]; 256] = shuffles(false);
+/// For each mask of 8 words, the byte shuffle that moves its words to the end.
+static COLLECT: [[u8; 16]; 256] = shuffles(true);
+
+const fn shuffles<const BYTES: usize>(collect: bool) -> [[u8; BYTES]; 256] {
+    let mut table = [[0x80; BYTES]; 256];
+    let mut at = 0;
+    while at < 256 * 8 {
+        let (mask, lane) = (at / 8_usize, at % 8);
+        let rank = (mask % (1 << lane)).count_ones() as usize;
+        let last_rank = rank + 8 - mask.count_ones() as usize;
+        let (from, to) = if collect { (lane, 2 * last_rank) } else { (rank, 4 * lane) };
+        if mask >> lane & 1 == 1 {
+            table[mask][to] = 2 * from as u8;
+            table[mask][to + 1] = 2 * from as u8 + 1;
+        }
+        at += 1;
+    }
+    table
+}
+
+/// The bound that makes a gather safe.
+#[inline(always)]
+pub(super) fn last_index(table: &[i32]) -> i32 {
+    i32::try_from(table.len().wrapping_sub(1)).expect("a table has from 1 to 2³¹ entries")
+}
+
 impl Simd for Avx2 {
     type F32 = F;
     type I32 = I;
@@ -46,6 +74,7 @@ impl Simd for Avx2 {
         add(a: F, b: F) -> F = both!(_mm256_add_ps(a, b));
         sub(a: F, b: F) -> F = both!(_mm256_sub_ps(a, b));
         mul(a: F, b: F) -> F = both!(_mm256_mul_ps(a, b));
+        div(a: F, b: F) -> F = both!(_mm256_div_ps(a, b));
         min(a: F, b: F) -> F = both!(_mm256_min_ps(a, b));
         max(a: F, b: F) -> F = both!(_mm256_max_ps(a, b));
         sum(a: F) -> f32 = {
@@ -56,15 +85,20 @@ impl Simd for Avx2 {
         };
         half_butterfly(a: F) -> F = [_mm256_add_ps(a[0], a[1]), _mm256_sub_ps(a[0], a[1])];
         to_f32(a: I) -> F = both!(_mm256_cvtepi32_ps(a));
+        round(a: F) -> I = both!(_mm256_cvtps_epi32(a));
 
         add_i(a: I, b: I) -> I = both!(_mm256_add_epi32(a, b));
         sub_i(a: I, b: I) -> I = both!(_mm256_sub_epi32(a, b));
+        mul_i(a: I, b: I) -> I = both!(_mm256_mullo_epi32(a, b));
         and(a: I, b: I) -> I = both!(_mm256_and_si256(a, b));
         or(a: I, b: I) -> I = both!(_mm256_or_si256(a, b));
         xor(a: I, b: I) -> I = both!(_mm256_xor_si256(a, b));
         shl(a: I, bits: u32) -> I = both!(_mm256_sll_epi32(a; _mm_cvtsi32_si128(bits as i32)));
         shr(a: I, bits: u32) -> I = both!(_mm256_srl_epi32(a; _mm_cvtsi32_si128(bits as i32)));
         sar(a: I, bits: u32) -> I = both!(_mm256_sra_epi32(a; _mm_cvtsi32_si128(bits as i32)));
+        shl_each(a: I, bits: I) -> I = both!(_mm256_sllv_epi32(a, bits));
+        shr_each(a: I, bits: I) -> I = both!(_mm256_srlv_epi32(a, bits));
+        min_i(a: I, b: I) -> I = both!(_mm256_min_epi32(a, b));
         max_i(a: I, b: I) -> I = both!(_mm256_max_epi32(a, b));
         half_butterfly_i(a: I) -> I = [_mm256_add_epi32(a[0], a[1]), _mm256_sub_epi32(a[0], a[1])];
         byte_butterfly(a: I) -> [I; 2] = [
@@ -84,9 +118,49 @@ impl Simd for Avx2 {
         pack_nibbles(a: I) -> [u8; 32] = cast(_mm256_or_si256(a[0], _mm256_slli_epi32::<4>(a[1])));
         unpack_nibbles(a: &[u8; 32]) -> I = [cast(*a), _mm256_srli_epi32::<4>(cast(*a))];
 
+        add_words(a: I, b: I) -> I = both!(_mm256_adds_epi16(a, b));
+        min_words(a: I, b: I) -> I = both!(_mm256_min_epi16(a, b));
+        push_gt_words(bits: I, a: I, b: I) -> I = {
+            let (doubled, greater) = (both!(_mm256_add_epi16(bits, bits)), both!(_mm256_cmpgt_epi16(a, b)));
+            both!(_mm256_sub_epi16(doubled, greater))
+        };
+
         gt_i(a: I, b: I) -> I = both!(_mm256_cmpgt_epi32(a, b));
         select_i(mask: I, yes: I, no: I) -> I = both!(_mm256_blendv_epi8(no, yes, mask));
+        mask_bits(mask: I) -> u32 =
+            (_mm256_movemask_ps(cast(mask[0])) | _mm256_movemask_ps(cast(mask[1])) << 8) as u32;
 
+        deal_words(mask: I, a: I, words: &[u8; 32]) -> (I, usize) = {
+            let (mut dealt, mut count) = (a, 0);
+            for half in 0..2 {
+                let lanes = _mm256_movemask_ps(cast(mask[half])) as u8;
+                let next = _mm256_broadcastsi128_si256(bytemuck::pod_read_unaligned(&words[2 * count..][..16]));
+                let room = _mm256_sllv_epi32(a[half], _mm256_and_si256(mask[half], _mm256_set1_epi32(16)));
+                dealt[half] = _mm256_or_si256(room, _mm256_shuffle_epi8(next, cast(DEAL[usize::from(lanes)])));
+                count += lanes.count_ones() as usize;
+            }
+            (dealt, count)
+        };
+        collect_words(mask: I, a: I, words: &mut [u16; LANES]) -> usize = {
+            let low = both!(_mm256_and_si256(a; _mm256_set1_epi32(0xffff)));
+            let low: [__m128i; 2] = cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(low[0], low[1])));
+            let mut count = 0;
+            for half in [1, 0] {
+                let lanes = _mm256_movemask_ps(cast(mask[half])) as u8;
+                let collected: [u16; 8] = cast(_mm_shuffle_epi8(low[half], cast(COLLECT[usize::from(lanes)])));
+                words[8 - count..][..8].copy_from_slice(&collected);
+                count += lanes.count_ones() as usize;
+            }
+            count
+        };
+
+        widen_u8(a: [u8; LANES]) -> I =
+            [_mm256_cvtepu8_epi32(cast(a)), _mm256_cvtepu8_epi32(_mm_srli_si128::<8>(cast(a)))];
+        upper_u8(a: I) -> [u8; LANES] = {
+            let words = _mm256_packus_epi32(_mm256_srli_epi32::<24>(a[0]), _mm256_srli_epi32::<24>(a[1]));
+            let [low, high]: [__m128i; 2] = cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(words));
+            cast(_mm_packus_epi16(low, high))
+        };
         widen_u16(a: [u16; LANES]) -> I = both!(_mm256_cvtepu16_epi32(cast::<_, [__m128i; 2]>(a)));
         upper_u16(a: I) -> [u16; LANES] = {
             let packed = _mm256_packus_epi32(_mm256_srli_epi32::<16>(a[0]), _mm256_srli_epi32::<16>(a[1]));
@@ -99,6 +173,16 @@ impl Simd for Avx2 {
         ]);
 
         fence() -> () = _mm_sfence();
+    }
+
+    #[inline(always)]
+    fn gather(self, table: &[i32], index: I) -> I {
+        // SAFETY: the token proves the instructions, and no index exceeds the table's last.
+        unsafe {
+            let [low, high] = both!(_mm256_min_epu32(index; _mm256_set1_epi32(last_index(table))));
+            let table = table.as_ptr();
+            [_mm256_i32gather_epi32::<4>(table, low), _mm256_i32gather_epi32::<4>(table, high)]
+        }
     }
 
     #[inline(always)]

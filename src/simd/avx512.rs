@@ -38,6 +38,7 @@ impl Simd for Avx512 {
         add(a: F, b: F) -> F = _mm512_add_ps(a, b);
         sub(a: F, b: F) -> F = _mm512_sub_ps(a, b);
         mul(a: F, b: F) -> F = _mm512_mul_ps(a, b);
+        div(a: F, b: F) -> F = _mm512_div_ps(a, b);
         min(a: F, b: F) -> F = _mm512_min_ps(a, b);
         max(a: F, b: F) -> F = _mm512_max_ps(a, b);
         sum(a: F) -> f32 = {
@@ -50,15 +51,20 @@ impl Simd for Avx512 {
         half_butterfly(a: F) -> F =
             _mm512_fmadd_ps(a, cast([[1_f32; 8], [-1.0; 8]]), _mm512_shuffle_f32x4::<SWAP_HALVES>(a, a));
         to_f32(a: I) -> F = _mm512_cvtepi32_ps(a);
+        round(a: F) -> I = _mm512_cvtps_epi32(a);
 
         add_i(a: I, b: I) -> I = _mm512_add_epi32(a, b);
         sub_i(a: I, b: I) -> I = _mm512_sub_epi32(a, b);
+        mul_i(a: I, b: I) -> I = _mm512_mullo_epi32(a, b);
         and(a: I, b: I) -> I = _mm512_and_si512(a, b);
         or(a: I, b: I) -> I = _mm512_or_si512(a, b);
         xor(a: I, b: I) -> I = _mm512_xor_si512(a, b);
         shl(a: I, bits: u32) -> I = _mm512_sll_epi32(a, _mm_cvtsi32_si128(bits as i32));
         shr(a: I, bits: u32) -> I = _mm512_srl_epi32(a, _mm_cvtsi32_si128(bits as i32));
         sar(a: I, bits: u32) -> I = _mm512_sra_epi32(a, _mm_cvtsi32_si128(bits as i32));
+        shl_each(a: I, bits: I) -> I = _mm512_sllv_epi32(a, bits);
+        shr_each(a: I, bits: I) -> I = _mm512_srlv_epi32(a, bits);
+        min_i(a: I, b: I) -> I = _mm512_min_epi32(a, b);
         max_i(a: I, b: I) -> I = _mm512_max_epi32(a, b);
         half_butterfly_i(a: I) -> I = {
             let swapped = _mm512_shuffle_i32x4::<SWAP_HALVES>(a, a);
@@ -79,9 +85,32 @@ impl Simd for Avx512 {
         unpack_nibbles(a: &[u8; 32]) -> I =
             _mm512_srlv_epi32(_mm512_broadcast_i64x4(cast(*a)), cast([[0_i32; 8], [4; 8]]));
 
+        add_words(a: I, b: I) -> I = _mm512_adds_epi16(a, b);
+        min_words(a: I, b: I) -> I = _mm512_min_epi16(a, b);
+        push_gt_words(bits: I, a: I, b: I) -> I = {
+            let doubled = _mm512_add_epi16(bits, bits);
+            _mm512_mask_add_epi16(doubled, _mm512_cmpgt_epi16_mask(a, b), doubled, _mm512_set1_epi16(1))
+        };
+
         gt_i(a: I, b: I) -> __mmask16 = _mm512_cmpgt_epi32_mask(a, b);
         select_i(mask: __mmask16, yes: I, no: I) -> I = _mm512_mask_blend_epi32(mask, no, yes);
 
+        deal_words(mask: __mmask16, a: I, words: &[u8; 32]) -> (I, usize) = {
+            let dealt = _mm512_maskz_expand_epi32(mask, _mm512_cvtepu16_epi32(cast(*words)));
+            (_mm512_or_si512(_mm512_mask_slli_epi32::<16>(a, mask, a), dealt), mask.count_ones() as usize)
+        };
+        collect_words(mask: __mmask16, a: I, words: &mut [u16; LANES]) -> usize = {
+            // Word indices wrap at 32, so this turns the collected lanes round to the end.
+            let count = mask.count_ones() as usize;
+            let even_words: [u16; 32] = std::array::from_fn(|word| 2 * word as u16);
+            let order = _mm512_add_epi16(cast(even_words), _mm512_set1_epi16(2 * count as i16));
+            let turned = _mm512_permutexvar_epi16(order, _mm512_maskz_compress_epi32(mask, a));
+            *words = cast(_mm512_castsi512_si256(turned));
+            count
+        };
+
+        widen_u8(a: [u8; LANES]) -> I = _mm512_cvtepu8_epi32(cast(a));
+        upper_u8(a: I) -> [u8; LANES] = cast(_mm512_cvtepi32_epi8(_mm512_srli_epi32::<24>(a)));
         widen_u16(a: [u16; LANES]) -> I = _mm512_cvtepu16_epi32(cast(a));
         upper_u16(a: I) -> [u16; LANES] = {
             let odd_words: [u16; 32] = std::array::from_fn(|word| 2 * word as u16 + 1);
@@ -91,6 +120,18 @@ impl Simd for Avx512 {
         narrow_f16(a: F) -> [u16; LANES] = cast(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a));
 
         fence() -> () = _mm_sfence();
+    }
+
+    #[inline(always)]
+    fn mask_bits(self, mask: __mmask16) -> u32 {
+        mask.into()
+    }
+
+    #[inline(always)]
+    fn gather(self, table: &[i32], index: I) -> I {
+        let last = self.splat_i(avx2::last_index(table));
+        // SAFETY: the token proves the instructions, and no index exceeds the table's last.
+        unsafe { _mm512_i32gather_epi32::<4>(_mm512_min_epu32(index, last), table.as_ptr()) }
     }
 
     #[inline(always)]

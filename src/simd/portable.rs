@@ -18,6 +18,11 @@ pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
 type F = f32x16;
 type I = i32x16;
 
+#[inline(always)]
+fn words(a: I) -> i16x32 {
+    cast(a)
+}
+
 impl Simd for Portable {
     type F32 = F;
     type I32 = I;
@@ -27,6 +32,7 @@ impl Simd for Portable {
         add(a: F, b: F) -> F = a + b;
         sub(a: F, b: F) -> F = a - b;
         mul(a: F, b: F) -> F = a * b;
+        div(a: F, b: F) -> F = a / b;
         min(a: F, b: F) -> F = a.fast_min(b);
         max(a: F, b: F) -> F = a.fast_max(b);
         sum(a: F) -> f32 = {
@@ -39,15 +45,20 @@ impl Simd for Portable {
             cast([low + high, low - high])
         };
         to_f32(a: I) -> F = a.round_float();
+        round(a: F) -> I = a.fast_round_int();
 
         add_i(a: I, b: I) -> I = a + b;
         sub_i(a: I, b: I) -> I = a - b;
+        mul_i(a: I, b: I) -> I = a * b;
         and(a: I, b: I) -> I = a & b;
         or(a: I, b: I) -> I = a | b;
         xor(a: I, b: I) -> I = a ^ b;
         shl(a: I, bits: u32) -> I = a << bits;
         shr(a: I, bits: u32) -> I = cast(cast::<I, u32x16>(a) >> bits);
         sar(a: I, bits: u32) -> I = a >> bits;
+        shl_each(a: I, bits: I) -> I = a << bits;
+        shr_each(a: I, bits: I) -> I = cast(cast::<I, u32x16>(a) >> cast::<I, u32x16>(bits));
+        min_i(a: I, b: I) -> I = a.min(b);
         max_i(a: I, b: I) -> I = a.max(b);
         half_butterfly_i(a: I) -> I = {
             let [low, high]: [i32x8; 2] = cast(a);
@@ -77,9 +88,39 @@ impl Simd for Portable {
             cast([words, words >> 4_u32])
         };
 
+        add_words(a: I, b: I) -> I = cast(words(a).saturating_add(words(b)));
+        min_words(a: I, b: I) -> I = cast(words(a).min(words(b)));
+        push_gt_words(bits: I, a: I, b: I) -> I =
+            cast(words(bits) + words(bits) - words(a).simd_gt(words(b)));
+
         gt_i(a: I, b: I) -> I = a.simd_gt(b);
         select_i(mask: I, yes: I, no: I) -> I = mask.select(yes, no);
+        mask_bits(mask: I) -> u32 = mask.to_bitmask();
 
+        gather(table: &[i32], index: I) -> I = {
+            let last = table.len().checked_sub(1).expect("a table has entries");
+            cast(index.to_array().map(|index| table[last.min(index as u32 as usize)]))
+        };
+        deal_words(mask: I, a: I, words: &[u8; 32]) -> (I, usize) = {
+            let words = words.as_chunks::<2>().0;
+            let (mut dealt, mut count) = ([0; LANES], 0);
+            for (word, wanted) in dealt.iter_mut().zip(mask.to_array()) {
+                *word = i32::from(u16::from_le_bytes(words[count % LANES]));
+                count += wanted as usize & 1;
+            }
+            (mask.select((a << 16_u32) | cast::<_, I>(dealt), a), count)
+        };
+        collect_words(mask: I, a: I, words: &mut [u16; LANES]) -> usize = {
+            let mut count = 0;
+            for (word, wanted) in a.to_array().into_iter().zip(mask.to_array()).rev() {
+                words[!count % LANES] = word as u16;
+                count += wanted as usize & 1;
+            }
+            count
+        };
+
+        widen_u8(a: [u8; LANES]) -> I = cast(a.map(i32::from));
+        upper_u8(a: I) -> [u8; LANES] = a.to_array().map(|lane| (lane >> 24) as u8);
         widen_u16(a: [u16; LANES]) -> I = cast(u32x16::from(u16x16::from_array(a)));
         upper_u16(a: I) -> [u16; LANES] = {
             let [low, high]: [i32x8; 2] = cast(a >> 16_u32);

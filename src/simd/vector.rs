@@ -15,6 +15,7 @@ pub(crate) trait Simd: Copy {
     fn add(self, a: Self::F32, b: Self::F32) -> Self::F32;
     fn sub(self, a: Self::F32, b: Self::F32) -> Self::F32;
     fn mul(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    fn div(self, a: Self::F32, b: Self::F32) -> Self::F32;
     /// Back ends may differ on NaN and on zeros of opposite sign.
     fn min(self, a: Self::F32, b: Self::F32) -> Self::F32;
     /// Back ends may differ on NaN and on zeros of opposite sign.
@@ -24,9 +25,13 @@ pub(crate) trait Simd: Copy {
     /// The sum of the halves, then their difference.
     fn half_butterfly(self, a: Self::F32) -> Self::F32;
     fn to_f32(self, a: Self::I32) -> Self::F32;
+    /// To nearest, ties to even. Back ends may differ where the result does not fit.
+    fn round(self, a: Self::F32) -> Self::I32;
 
     fn add_i(self, a: Self::I32, b: Self::I32) -> Self::I32;
     fn sub_i(self, a: Self::I32, b: Self::I32) -> Self::I32;
+    /// The low 32 bits of the product.
+    fn mul_i(self, a: Self::I32, b: Self::I32) -> Self::I32;
     fn and(self, a: Self::I32, b: Self::I32) -> Self::I32;
     fn or(self, a: Self::I32, b: Self::I32) -> Self::I32;
     fn xor(self, a: Self::I32, b: Self::I32) -> Self::I32;
@@ -35,6 +40,11 @@ pub(crate) trait Simd: Copy {
     fn shr(self, a: Self::I32, bits: u32) -> Self::I32;
     /// Shifts in the sign.
     fn sar(self, a: Self::I32, bits: u32) -> Self::I32;
+    /// Shifts each lane by its own count, which is at most 30.
+    fn shl_each(self, a: Self::I32, bits: Self::I32) -> Self::I32;
+    /// Shifts zeros into each lane by its own count, which is at most 31.
+    fn shr_each(self, a: Self::I32, bits: Self::I32) -> Self::I32;
+    fn min_i(self, a: Self::I32, b: Self::I32) -> Self::I32;
     fn max_i(self, a: Self::I32, b: Self::I32) -> Self::I32;
     fn half_butterfly_i(self, a: Self::I32) -> Self::I32;
     /// The sums and the differences of adjacent unsigned bytes, as 16-bit integers.
@@ -49,9 +59,29 @@ pub(crate) trait Simd: Copy {
     /// The bytes as the low half, and `that >> 4` as the high half.
     fn unpack_nibbles(self, a: &[u8; 32]) -> Self::I32;
 
+    /// Adds the 32 signed 16-bit *words* of two vectors, and saturates.
+    fn add_words(self, a: Self::I32, b: Self::I32) -> Self::I32;
+    fn min_words(self, a: Self::I32, b: Self::I32) -> Self::I32;
+    /// Appends a bit to each word of `bits`, from below: 1 where `a`'s word exceeds `b`'s.
+    fn push_gt_words(self, bits: Self::I32, a: Self::I32, b: Self::I32) -> Self::I32;
+
     fn gt_i(self, a: Self::I32, b: Self::I32) -> Self::Mask;
     fn select_i(self, mask: Self::Mask, yes: Self::I32, no: Self::I32) -> Self::I32;
+    /// Bit `k` is lane `k` of the mask.
+    fn mask_bits(self, mask: Self::Mask) -> u32;
 
+    /// `table[index]` for each lane. An index out of range reads the last entry.
+    fn gather(self, table: &[i32], index: Self::I32) -> Self::I32;
+    /// Deals `words` in order to the lanes of `mask`, each of which becomes `a << 16 | word`.
+    /// Also returns how many were dealt.
+    fn deal_words(self, mask: Self::Mask, a: Self::I32, words: &[u8; 32]) -> (Self::I32, usize);
+    /// Writes the low words of the lanes of `mask` in order to the end of `words`, and returns
+    /// how many there are. The rest of `words` is left unspecified.
+    fn collect_words(self, mask: Self::Mask, a: Self::I32, words: &mut [u16; LANES]) -> usize;
+
+    fn widen_u8(self, a: [u8; LANES]) -> Self::I32;
+    /// The upper 8 bits of each lane.
+    fn upper_u8(self, a: Self::I32) -> [u8; LANES];
     fn widen_u16(self, a: [u16; LANES]) -> Self::I32;
     /// The upper 16 bits of each lane.
     fn upper_u16(self, a: Self::I32) -> [u16; LANES];
@@ -112,6 +142,32 @@ pub(crate) trait Simd: Copy {
     #[inline(always)]
     fn abs(self, a: Self::F32) -> Self::F32 {
         self.with_bits(self.and(self.bits(a), self.splat_i(i32::MAX)))
+    }
+
+    /// The low `bits` bits of each lane.
+    #[inline(always)]
+    fn low_bits(self, a: Self::I32, bits: u32) -> Self::I32 {
+        self.and(a, self.splat_i((1 << bits) - 1))
+    }
+
+    /// Negates the lanes of `a` where `signs` has its top bit set.
+    #[inline(always)]
+    fn negate_where(self, signs: Self::I32, a: Self::I32) -> Self::I32 {
+        let flip = self.sar(signs, 31);
+        self.sub_i(self.xor(a, flip), flip)
+    }
+
+    /// Reads the vector that starts at `values[at]`.
+    #[inline(always)]
+    fn read<T: Pod, V: Pod>(self, values: &[T], at: usize) -> V {
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[at..at + LANES]))
+    }
+
+    /// Writes the vector that starts at `out[at]`.
+    #[inline(always)]
+    fn write<T: Pod, V: Pod>(self, vector: V, out: &mut [T], at: usize) {
+        bytemuck::cast_slice_mut(&mut out[at..at + LANES])
+            .copy_from_slice(bytemuck::bytes_of(&vector));
     }
 
     #[inline(always)]

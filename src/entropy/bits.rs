@@ -1,0 +1,186 @@
+//! Bit fields and Rice codes, for the short lists of numbers that describe a chunk or a tensor.
+
+use crate::Result;
+use crate::error::require;
+use crate::wire::Reader;
+
+/// A Rice code with this many leading zeros escapes to a number of any size.
+const LONGEST_RUN: u32 = 12;
+/// Bits in the field that gives a list's Rice parameter.
+const PARAMETER_BITS: u32 = 4;
+
+fn fold(value: i32) -> u32 {
+    (value << 1 ^ value >> 31) as u32
+}
+
+fn unfold(value: u32) -> i32 {
+    (value >> 1) as i32 ^ -(value as i32 & 1)
+}
+
+/// The length of [`BitWriter::signed`].
+pub(crate) fn signed_len(value: i32) -> u32 {
+    2 * (fold(value) + 1).ilog2() + 1
+}
+
+/// The length of [`BitWriter::list`].
+pub(crate) fn list_len(values: &[i32]) -> u64 {
+    u64::from(PARAMETER_BITS) + rice_parameter(values).0
+}
+
+/// The length of the shortest Rice coding of `values`, and its parameter.
+fn rice_parameter(values: &[i32]) -> (u64, u32) {
+    let len = |parameter: u32| {
+        let each = values.iter().map(|&value| match fold(value) >> parameter {
+            run @ ..LONGEST_RUN => run + 1 + parameter,
+            run => LONGEST_RUN + 2 * (run - LONGEST_RUN + 1).ilog2() + 1 + parameter,
+        });
+        (each.map(u64::from).sum::<u64>(), parameter)
+    };
+    let mut best = len(0);
+    for parameter in 1..1 << PARAMETER_BITS {
+        match len(parameter) {
+            next if next < best => best = next,
+            _ => break,
+        }
+    }
+    best
+}
+
+/// Appends bits to bytes, lowest first. The last byte is padded with zeros.
+pub(crate) struct BitWriter<'a> {
+    out: &'a mut Vec<u8>,
+    /// Unused bits in the last byte.
+    spare: u32,
+}
+
+impl<'a> BitWriter<'a> {
+    pub fn new(out: &'a mut Vec<u8>) -> Self {
+        Self { out, spare: 0 }
+    }
+
+    /// The low `count` bits of `value`.
+    pub fn bits(&mut self, value: u32, count: u32) {
+        let (mut value, mut count) = (u64::from(value) % (1 << count), count);
+        if let Some(last) = self.out.pop_if(|_| self.spare > 0) {
+            value = value << (8 - self.spare) | u64::from(last);
+            count += 8 - self.spare;
+        }
+        self.out.extend_from_slice(&value.to_le_bytes()[..count.div_ceil(8) as usize]);
+        self.spare = count.wrapping_neg() % 8;
+    }
+
+    pub fn flag(&mut self, value: bool) {
+        self.bits(value.into(), 1);
+    }
+
+    /// Exp-Golomb, for a value under 2³¹.
+    pub fn unsigned(&mut self, value: u32) {
+        let width = (value + 1).ilog2();
+        self.bits(1 << width, width + 1);
+        self.bits(value + 1, width);
+    }
+
+    /// For a magnitude under 2³⁰.
+    pub fn signed(&mut self, value: i32) {
+        self.unsigned(fold(value));
+    }
+
+    /// Values that cluster around zero, of magnitudes under 2³⁰. Their number is not stored.
+    pub fn list(&mut self, values: &[i32]) {
+        let parameter = rice_parameter(values).1;
+        self.bits(parameter, PARAMETER_BITS);
+        for value in values.iter().copied().map(fold) {
+            let run = value >> parameter;
+            if run < LONGEST_RUN {
+                self.bits((value << 1 | 1) << run, run + 1 + parameter);
+            } else {
+                self.bits(0, LONGEST_RUN);
+                self.unsigned(run - LONGEST_RUN);
+                self.bits(value, parameter);
+            }
+        }
+    }
+}
+
+/// The counterpart of [`BitWriter`], over untrusted bytes.
+pub(crate) struct BitReader<'a> {
+    bytes: &'a [u8],
+    /// In bits.
+    at: usize,
+}
+
+impl<'a> BitReader<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, at: 0 }
+    }
+
+    /// The next 57 bits or more, with zeros past the end.
+    #[inline]
+    fn peek(&self) -> u64 {
+        let rest = &self.bytes[self.at / 8..];
+        let word = match rest.first_chunk() {
+            Some(word) => u64::from_le_bytes(*word),
+            None => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        word >> (self.at % 8)
+    }
+
+    #[inline]
+    fn skip(&mut self, count: u32) -> Result<()> {
+        require(count as usize <= self.left(), "a field runs past the end of its data")?;
+        self.at += count as usize;
+        Ok(())
+    }
+
+    fn left(&self) -> usize {
+        8 * self.bytes.len() - self.at
+    }
+
+    #[inline]
+    pub fn bits(&mut self, count: u32) -> Result<u32> {
+        let value = self.peek() % (1 << count);
+        self.skip(count).map(|()| value as u32)
+    }
+
+    pub fn flag(&mut self) -> Result<bool> {
+        Ok(self.bits(1)? == 1)
+    }
+
+    pub fn unsigned(&mut self) -> Result<u32> {
+        let width = self.peek().trailing_zeros();
+        require(width < 32, "a number overflows 32 bits")?;
+        self.skip(width + 1)?;
+        Ok((1 << width | self.bits(width)?) - 1)
+    }
+
+    pub fn signed(&mut self) -> Result<i32> {
+        self.unsigned().map(unfold)
+    }
+
+    /// `len` values, none of a magnitude above `limit`.
+    pub fn list(&mut self, len: u64, limit: u32) -> Result<Vec<i32>> {
+        require(len <= self.left() as u64, "a count exceeds the data that follows it")?;
+        let parameter = self.bits(PARAMETER_BITS)?;
+        let mut values = vec![0; len as usize];
+        for value in &mut values {
+            let next = self.peek();
+            let run = next.trailing_zeros();
+            let folded = if run < LONGEST_RUN {
+                self.skip(run + 1 + parameter)?;
+                u64::from(run) << parameter | ((next >> (run + 1)) % (1 << parameter))
+            } else {
+                self.skip(LONGEST_RUN)?;
+                let run = u64::from(self.unsigned()?) + u64::from(LONGEST_RUN);
+                run << parameter | u64::from(self.bits(parameter)?)
+            };
+            require(folded <= 2 * u64::from(limit), "a listed number is out of range")?;
+            *value = unfold(folded as u32);
+        }
+        Ok(values)
+    }
+
+    /// The bytes after the last one that was read from.
+    pub fn rest(self) -> Reader<'a> {
+        Reader(&self.bytes[self.at.div_ceil(8)..])
+    }
+}

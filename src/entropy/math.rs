@@ -1,0 +1,27 @@
+//! Powers and logarithms from IEEE operations alone. Those of the system's library differ in their
+//! last bits between machines, and so would the bytes.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+/// 2 to the power `eighths / 8`, for `eighths` from −1022 to 1023.
+pub(crate) fn exp2_eighths(eighths: i32) -> f64 {
+    debug_assert!((-1022..=1023).contains(&eighths));
+    f64::from_bits(((eighths + 1023) as u64) << 52).sqrt().sqrt().sqrt()
+}
+
+/// The base-2 logarithm of a positive, normal number, within 10⁻⁷.
+#[inline]
+pub(crate) fn log2(value: f64) -> f64 {
+    let exponent = (value.to_bits() as i64 - FRAC_1_SQRT_2.to_bits() as i64) >> 52;
+    let mantissa = f64::from_bits((value.to_bits() as i64).wrapping_sub(exponent << 52) as u64);
+    let z = (mantissa - 1.0) / (mantissa + 1.0);
+    let zz = z * z;
+    let series = 1.0 + zz * (1.0 / 3.0 + zz * (1.0 / 5.0 + zz * (1.0 / 7.0)));
+    exponent as f64 + 2.0 * LOG2_E * z * series
+}
+
+/// The nearest integer, without the library call that `f64::round` is on a baseline x86 CPU.
+#[inline]
+pub(crate) fn nearest(value: f64) -> i32 {
+    (value + 0.5_f64.copysign(value)) as i32
+}

@@ -1,0 +1,193 @@
+//! Decoding indices, a block at a time.
+
+use super::stream::{self, States, Words};
+use crate::entropy::bits::BitReader;
+use crate::entropy::lanes::{Lanes, MOST_LANES};
+use crate::entropy::model::buckets::{self, ESCAPE, SYMBOLS, ZERO};
+use crate::entropy::model::{INDEX_PRECISION, IndexModel, IndexTable};
+use crate::entropy::{BLOCK, Contexts, Receiver, trellis};
+use crate::error::require;
+use crate::scratch::Scratch;
+use crate::simd::{self, Kernel, LANES, Simd};
+use crate::{Error, Result};
+
+const SLOTS: usize = 1 << INDEX_PRECISION;
+/// This many raw bits come out of the state together with their symbol, as one word refills both.
+pub(super) const EARLY_BITS: u32 = 16 - INDEX_PRECISION;
+
+/// A slot's entry holds its offset, its symbol's frequency, and from here up the symbol's meaning:
+/// 5 bits for the number of raw bits, 3 leading bits, the sign, and [`UNUSUAL`].
+const MEANING: u32 = 2 * INDEX_PRECISION;
+/// The symbol has more than the early raw bits, or is an escape.
+const UNUSUAL: i32 = 1 << 31;
+const ESCAPED: i32 = -1 << MEANING;
+
+fn meaning(symbol: usize) -> i32 {
+    if symbol == ESCAPE {
+        return ESCAPED;
+    }
+    let (leading, raw_bits) = buckets::parts(symbol.abs_diff(ZERO));
+    let fields = raw_bits | leading << 5 | u32::from(symbol < ZERO) << 8;
+    (fields << MEANING) as i32 | if raw_bits > EARLY_BITS { UNUSUAL } else { 0 }
+}
+
+pub(crate) fn decode(
+    bytes: &[u8],
+    len: usize,
+    contexts: Contexts,
+    receiver: &mut dyn Receiver,
+) -> Result<()> {
+    let mut slots = Scratch::<i32>::new(contexts.count() * SLOTS + LANES);
+    let mut bits = BitReader::new(bytes);
+    for context in 0..contexts.count() {
+        let slots = &mut slots[context * SLOTS..];
+        if bits.flag()? {
+            let table = IndexModel::read(&mut bits)?.table(contexts.is_odd(context));
+            simd::run(Fill { table: &table, slots });
+        } else {
+            // A frequency of zero marks the escapes of a context that has no table.
+            slots[..SLOTS].fill(ESCAPED);
+        }
+    }
+    let (mut reader, lanes) = (bits.rest(), Lanes::of(len));
+    let escapes = reader.counted()?;
+    let (states, words) = Words::open(reader, lanes)?;
+    let mut stream = Stream { states, trellis: [0; MOST_LANES], words, escapes };
+
+    let (mut classes, mut points) = ([0; BLOCK + LANES], Scratch::new(BLOCK + LANES));
+    for start in (0..len).step_by(BLOCK) {
+        let count = BLOCK.min(len - start);
+        receiver.classes(start, &mut classes[..count]);
+        classes[count..].fill(0);
+        let (len, points) = (lanes.padded(count), &mut points[..]);
+        let block =
+            Block { stream: &mut stream, slots: &slots, classes: &classes, len, lanes, points };
+        match contexts.trellis {
+            true => simd::run(Decode::<true>(block))?,
+            false => simd::run(Decode::<false>(block))?,
+        }
+        receiver.points(start, &points[..count])?;
+    }
+    let rest = stream.words.finish(&stream.states, lanes)?;
+    require(rest.is_empty() && stream.escapes.is_empty(), "bytes are left over")
+}
+
+struct Fill<'a> {
+    table: &'a IndexTable,
+    slots: &'a mut [i32],
+}
+
+impl Kernel for Fill<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let mut start = 0;
+        for (symbol, &frequency) in self.table.iter().enumerate() {
+            if frequency > 0 {
+                let entry = meaning(symbol) | i32::from(frequency) << INDEX_PRECISION;
+                stream::fill_slots(s, &mut self.slots[start..], frequency.into(), entry);
+                start += usize::from(frequency);
+            }
+        }
+    }
+}
+
+/// What lasts from one block to the next.
+#[repr(C, align(64))]
+struct Stream<'a> {
+    states: States,
+    trellis: [i32; MOST_LANES],
+    words: Words<'a>,
+    escapes: &'a [u8],
+}
+
+struct Block<'a, 'b> {
+    stream: &'a mut Stream<'b>,
+    slots: &'a [i32],
+    classes: &'a [u8],
+    len: usize,
+    lanes: Lanes,
+    points: &'a mut [i32],
+}
+
+struct Decode<'a, 'b, const TRELLIS: bool>(Block<'a, 'b>);
+
+impl<const TRELLIS: bool> Kernel for Decode<'_, '_, TRELLIS> {
+    type Output = Result<()>;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) -> Result<()> {
+        let Block { stream, slots, classes, len, lanes, points } = self.0;
+        let mut words = stream.words;
+        let (in_use, in_use_bits) = (s.load_i(&lanes.in_use()), (1 << lanes.width()) - 1);
+        for at in (0..len).step_by(lanes.width()) {
+            let lane = lanes.first_lane(at);
+            let (mut state, path) = (s.read(&stream.states, lane), s.read(&stream.trellis, lane));
+            let odd = s.low_bits(path, 1);
+            let class = s.widen_u8(s.read(classes, at));
+            let context = if TRELLIS { s.or(s.shl(class, 1), odd) } else { class };
+            let slot = s.or(s.shl(context, INDEX_PRECISION), s.low_bits(state, INDEX_PRECISION));
+            let mut entry = s.gather(slots, slot);
+            let offset = s.low_bits(entry, INDEX_PRECISION);
+            let frequency = s.low_bits(s.shr(entry, INDEX_PRECISION), INDEX_PRECISION);
+            state = stream::pop(s, state, (offset, frequency), INDEX_PRECISION);
+
+            let mut raw_bits = s.low_bits(s.shr(entry, MEANING), 5);
+            let mut raw;
+            if s.mask_bits(s.gt_i(s.splat_i(0), entry)) & in_use_bits == 0 {
+                (state, raw) = take_bits(s, state, raw_bits);
+                state = words.refill(s, state, in_use);
+            } else {
+                let escaped = s.mask_bits(s.gt_i(raw_bits, s.splat_i(30))) & in_use_bits;
+                if escaped != 0 {
+                    entry = s.load_i(&resolve(s.lanes_i(entry), escaped, &mut stream.escapes)?);
+                    raw_bits = s.low_bits(s.shr(entry, MEANING), 5);
+                }
+                let early_bits = s.min_i(raw_bits, s.splat_i(EARLY_BITS as i32));
+                (state, raw) = take_bits(s, state, early_bits);
+                state = words.refill(s, state, in_use);
+                let (rest, late) = take_bits(s, state, s.sub_i(raw_bits, early_bits));
+                state = words.refill(s, rest, in_use);
+                raw = s.or(raw, s.shl(late, EARLY_BITS));
+            }
+            s.write(state, &mut stream.states, lane);
+
+            let leading = s.low_bits(s.shr(entry, MEANING + 5), 3);
+            let mut point = s.or(s.shl_each(leading, raw_bits), raw);
+            if TRELLIS {
+                s.write(trellis::advance(s, path, point), &mut stream.trellis, lane);
+                point = s.max_i(s.sub_i(s.add_i(point, point), odd), s.splat_i(0));
+            }
+            s.write(s.negate_where(s.shl(entry, 1), point), points, at);
+        }
+        stream.words = words;
+        Ok(())
+    }
+}
+
+/// Splits the low `count` bits off each state.
+#[inline(always)]
+fn take_bits<S: Simd>(s: S, state: S::I32, count: S::I32) -> (S::I32, S::I32) {
+    let rest = s.shr_each(state, count);
+    (rest, s.xor(state, s.shl_each(rest, count)))
+}
+
+/// Gives each of the `escaped` lanes the meaning of the next of `escapes`.
+#[cold]
+fn resolve(
+    mut entries: [i32; LANES],
+    mut escaped: u32,
+    escapes: &mut &[u8],
+) -> Result<[i32; LANES]> {
+    while escaped != 0 {
+        let entry = &mut entries[escaped.trailing_zeros() as usize];
+        require(*entry != ESCAPED, "a value's context has no probability table")?;
+        *entry = match escapes.split_off_first().copied().map(usize::from) {
+            Some(symbol @ 1..SYMBOLS) => meaning(symbol),
+            _ => return Err(Error::Damaged("an escaped symbol is missing or unknown")),
+        };
+        escaped &= escaped - 1;
+    }
+    Ok(entries)
+}
