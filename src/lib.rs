@@ -1,4 +1,12 @@
 //! A compression engine for neural-network weights.
+//!
+//! There are three levels:
+//!
+//! - `compress` and `decompress` go from file to file.
+//! - [`Archive`] decodes a [`Tensor`], or a range of its rows, into the caller's buffer.
+//! - `encode` and [`decode`] take a plain slice, such as a gradient or an update.
+//!
+//! Work runs in the caller's rayon pool. With `default-features = false` the crate only decodes.
 
 #![deny(unsafe_code)]
 #![allow(dead_code, unused_imports)]
@@ -6,19 +14,27 @@
 #[cfg(target_endian = "big")]
 compile_error!("dusq needs a little-endian target");
 
+mod archive;
+mod checkpoint;
 mod codec;
 mod convert;
+mod delta;
 mod dtype;
 mod entropy;
 mod error;
+mod manifest;
+mod map;
 mod parallel;
 mod progress;
 mod scratch;
 mod simd;
+mod slice;
 mod source;
 pub mod theory;
 mod wire;
 
+pub use archive::{Archive, Limits, Tensor};
+pub use checkpoint::Checkpoint;
 pub use codec::Codec;
 pub use dtype::{Dtype, Element};
 pub use entropy::Coder;
@@ -26,6 +42,29 @@ pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use progress::Progress;
 pub use simd::SimdLevel;
+pub use slice::{decode, decode_into};
 
-/// What a caller lets an archive ask for.
-pub struct Limits;
+#[cfg(feature = "encode")]
+mod compare;
+#[cfg(feature = "encode")]
+mod driver;
+#[cfg(feature = "encode")]
+mod options;
+#[cfg(feature = "encode")]
+mod output;
+#[cfg(feature = "encode")]
+mod plan;
+#[cfg(feature = "encode")]
+mod restore;
+
+#[cfg(feature = "encode")]
+pub use {
+    compare::{Comparison, Difference, TensorComparison, compare},
+    driver::{Report, compress, encode, encode_into},
+    options::Options,
+    restore::{RestoreOptions, RestoreReport, decompress},
+};
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;

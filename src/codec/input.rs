@@ -46,6 +46,21 @@ impl<'a> Input<'a> {
         Ok(sample)
     }
 
+    /// Whether all values have the same bits. Most tensors answer in their first few.
+    pub fn is_constant(&self) -> Result<bool> {
+        let size = self.layout.dtype.size();
+        let start = self.read(0..self.layout.len.min(64))?;
+        let repeats = |values: &[u8]| {
+            values[..size] == start[..size] && values[size..] == values[..values.len() - size]
+        };
+        if !repeats(&start) {
+            return Ok(false);
+        }
+        let mut constant = true;
+        self.scan(|_, values| repeats(values), |repeats| constant &= repeats)?;
+        Ok(constant)
+    }
+
     /// Passes over the whole tensor. `each` gets a chunk's start and bytes, in parallel; `merge`
     /// gets its results in order, so sums do not depend on the thread count.
     pub fn scan<T: Send>(

@@ -26,13 +26,18 @@ pub(crate) struct Layout {
     pub dtype: Dtype,
     /// At least 1.
     pub len: u64,
-    /// Values in each index of the first dimension. It is at least 1 and divides `len`.
+    /// Values in each index of the first dimension; a vector is one row. It divides `len`.
     pub row_len: u64,
 }
 
 impl Layout {
     pub fn chunk_count(&self) -> usize {
         self.len.div_ceil(CHUNK_LEN as u64) as usize
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> u64 {
+        self.len * self.dtype.size() as u64
     }
 
     /// The values of chunk number `index`.

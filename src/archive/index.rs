@@ -1,0 +1,257 @@
+//! The index: streams, then files and their parts. Reading it validates all of it.
+
+use std::collections::HashSet;
+
+use super::frame::SIGNATURE_LEN;
+use super::limits::{Limits, within};
+use crate::codec::{CHUNK_LEN, Layout};
+use crate::delta::Form;
+use crate::error::require;
+use crate::manifest::{FileEntry, FileKind, Manifest, Part};
+use crate::wire::{Put, Reader};
+use crate::{Codec, Dtype, Error, Result};
+
+const MOST_DIMENSIONS: usize = 64;
+/// No codec needs more than this for a chunk, or for a head beside 8 bytes a row and a column.
+const LARGEST_BLOB: u64 = 32 * CHUNK_LEN as u64;
+
+const DELTA: u8 = 0x80;
+const TENSOR: u8 = 1;
+const BIG_ENDIAN: u8 = 2;
+const TRANSPOSED: u8 = 4;
+
+#[derive(Default)]
+pub(crate) struct Index {
+    /// The file name of the base; empty if no stream is a delta.
+    pub base_name: String,
+    /// In the order of the payload.
+    pub streams: Vec<Stream>,
+    /// For each part of the manifest, the numbers of its streams.
+    pub contents: Vec<Vec<usize>>,
+}
+
+pub(crate) struct Stream {
+    /// Of the decoded values.
+    pub layout: Layout,
+    pub codec: Codec,
+    /// The name of the base's tensor that this is a difference from.
+    pub base: Option<String>,
+    pub head: Blob,
+    pub chunks: Vec<Blob>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Blob {
+    pub offset: u64,
+    pub len: u32,
+    pub checksum: u32,
+}
+
+impl Stream {
+    pub fn form(&self) -> Form {
+        Form::new(self.layout.dtype, self.codec, self.base.is_some())
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        std::iter::once(&self.head).chain(&self.chunks)
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.blobs().map(|blob| u64::from(blob.len)).sum()
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.put_fixed([
+            self.codec as u8 | if self.base.is_some() { DELTA } else { 0 },
+            self.layout.dtype as u8,
+        ]);
+        out.put_varint(self.layout.len / self.layout.row_len);
+        out.put_varint(self.layout.row_len);
+        if let Some(name) = &self.base {
+            out.put_counted(name.as_bytes());
+        }
+        for blob in self.blobs() {
+            out.put_varint(blob.len.into());
+            if blob.len > 0 {
+                out.put_fixed(blob.checksum);
+            }
+        }
+    }
+
+    /// Blobs follow each other from `offset`, so none can overlap another.
+    fn read(reader: &mut Reader<'_>, offset: &mut u64, limits: &Limits) -> Result<Self> {
+        let code: u8 = reader.fixed()?;
+        let (codec, dtype) = (Codec::from_code(code & !DELTA)?, read_dtype(reader)?);
+        let (rows, row_len) = (reader.varint()?, reader.varint()?);
+        let size = rows.checked_mul(row_len).and_then(|len| len.checked_mul(dtype.size() as u64));
+        let size = size
+            .filter(|&size| size > 0)
+            .ok_or(Error::Damaged("a stream's size is zero or overflows"))?;
+        within("decoded bytes", size, limits.decoded_bytes)?;
+        let layout = Layout { dtype, len: rows * row_len, row_len };
+        let base = if code & DELTA != 0 { Some(reader.string()?.to_owned()) } else { None };
+        let suits =
+            dtype.is_float() || codec == Codec::Lossless && (base.is_none() || dtype.size() <= 8);
+        require(suits && dtype == dtype.storage(), "a stream's codec does not suit its dtype")?;
+
+        let mut blob = |largest: u64| -> Result<Blob> {
+            let len = reader.varint()?;
+            require(len <= largest.min(u32::MAX.into()), "a chunk or head is too long")?;
+            let checksum = if len > 0 { reader.fixed()? } else { 0 };
+            let start = std::mem::replace(offset, offset.saturating_add(len));
+            Ok(Blob { offset: start, len: len as u32, checksum })
+        };
+        let head =
+            blob(rows.saturating_add(row_len).saturating_mul(8).saturating_add(LARGEST_BLOB))?;
+        let chunks = (0..layout.len.div_ceil(CHUNK_LEN as u64))
+            .map(|_| blob(LARGEST_BLOB))
+            .collect::<Result<_>>()?;
+        Ok(Self { layout, codec, base, head, chunks })
+    }
+}
+
+impl Index {
+    pub(super) fn write(&self, manifest: &Manifest) -> Vec<u8> {
+        let mut out = Vec::with_capacity(128);
+        out.push(manifest.folder.into());
+        out.put_counted(self.base_name.as_bytes());
+        out.put_varint(self.streams.len() as u64);
+        self.streams.iter().for_each(|stream| stream.write(&mut out));
+        out.put_varint(manifest.files.len() as u64);
+        for file in &manifest.files {
+            out.push(file.kind as u8);
+            out.put_counted(&file.path);
+            out.put_counted(file.member.as_bytes());
+            out.put_varint(file.parts.len() as u64);
+            for id in file.parts.clone() {
+                write_part(&manifest.parts[id], &self.contents[id], &mut out);
+            }
+        }
+        out
+    }
+
+    pub(super) fn read(
+        bytes: &[u8],
+        payload_end: u64,
+        limits: &Limits,
+    ) -> Result<(Self, Manifest)> {
+        let reader = &mut Reader(bytes);
+        let flags: u8 = reader.fixed()?;
+        require(flags <= 1, "the index has unknown flags")?;
+        let mut manifest = Manifest { folder: flags == 1, ..Manifest::default() };
+        let mut index = Self { base_name: reader.string()?.to_owned(), ..Self::default() };
+
+        let (mut offset, mut decoded) = (SIGNATURE_LEN, 0_u64);
+        // A tensor has two streams when a base covers only its first rows.
+        for _ in 0..limited_count(reader, "streams", 0, limits.tensors.saturating_mul(2))? {
+            index.streams.push(Stream::read(reader, &mut offset, limits)?);
+        }
+        require(offset == payload_end, "the chunks do not fill the payload")?;
+
+        for _ in 0..limited_count(reader, "files", 0, limits.tensors)? {
+            let kind: u8 = reader.fixed()?;
+            let unknown = || Error::Unsupported(format!("file kind number {kind}"));
+            let kind = *FileKind::ALL.get(usize::from(kind)).ok_or_else(unknown)?;
+            let (path, member) = (reader.counted()?.to_vec(), reader.string()?.to_owned());
+            let first = manifest.parts.len();
+            for _ in 0..limited_count(reader, "tensors", first, limits.tensors)? {
+                let (part, streams) = read_part(reader, &index.streams)?;
+                decoded = decoded.saturating_add(part.size());
+                within("decoded bytes", decoded, limits.decoded_bytes)?;
+                manifest.parts.push(part);
+                index.contents.push(streams);
+            }
+            manifest.files.push(FileEntry {
+                path,
+                kind,
+                member,
+                parts: first..manifest.parts.len(),
+            });
+        }
+        require(reader.0.is_empty(), "bytes follow the index")?;
+
+        let mut used = vec![false; index.streams.len()];
+        index.contents.iter().flatten().for_each(|&id| used[id] = true);
+        require(!used.contains(&false), "a stream belongs to no tensor")?;
+        require_distinct_names(&manifest)?;
+        Ok((index, manifest))
+    }
+}
+
+fn limited_count(
+    reader: &mut Reader<'_>,
+    what: &'static str,
+    so_far: usize,
+    limit: u64,
+) -> Result<u64> {
+    let count = reader.varint()?;
+    within(what, count.saturating_add(so_far as u64), limit).map(|()| count)
+}
+
+fn read_dtype(reader: &mut Reader<'_>) -> Result<Dtype> {
+    let code: u8 = reader.fixed()?;
+    Dtype::ALL
+        .get(usize::from(code))
+        .copied()
+        .ok_or_else(|| Error::Unsupported(format!("dtype number {code}")))
+}
+
+fn write_part(part: &Part, streams: &[usize], out: &mut Vec<u8>) {
+    let flag = |set: bool, flag: u8| if set { flag } else { 0 };
+    let flags = flag(part.is_tensor, TENSOR)
+        | flag(part.big_endian, BIG_ENDIAN)
+        | flag(part.transposed, TRANSPOSED);
+    out.put_fixed([flags, part.dtype as u8]);
+    out.put_counted(part.name.as_bytes());
+    out.put_varint(part.shape.len() as u64);
+    part.shape.iter().for_each(|&size| out.put_varint(size));
+    out.put_varint(streams.len() as u64);
+    streams.iter().for_each(|&id| out.put_varint(id as u64));
+}
+
+fn read_part(reader: &mut Reader<'_>, streams: &[Stream]) -> Result<(Part, Vec<usize>)> {
+    let flags: u8 = reader.fixed()?;
+    require(flags & !(TENSOR | BIG_ENDIAN | TRANSPOSED) == 0, "a tensor has unknown flags")?;
+    let (dtype, name, rank) = (read_dtype(reader)?, reader.string()?.to_owned(), reader.count()?);
+    require(rank <= MOST_DIMENSIONS, "a tensor has more than 64 dimensions")?;
+    let shape = (0..rank).map(|_| reader.varint()).collect::<Result<_>>()?;
+    let (is_tensor, big_endian, transposed) =
+        (flags & TENSOR != 0, flags & BIG_ENDIAN != 0, flags & TRANSPOSED != 0);
+    let part = Part { is_tensor, name, dtype, shape, big_endian, transposed };
+    let size =
+        part.checked_size().ok_or(Error::Damaged("a shape overflows or fills no whole byte"))?;
+
+    let count = reader.count()?;
+    require(count <= 2, "a tensor has more than two streams")?;
+    let (mut ids, mut held) = (Vec::with_capacity(count), 0_u128);
+    for _ in 0..count {
+        let id = usize::try_from(reader.varint()?).unwrap_or(usize::MAX);
+        let layout =
+            streams.get(id).ok_or(Error::Damaged("a tensor names a missing stream"))?.layout;
+        require(layout.dtype == dtype.storage(), "a tensor and its stream differ in dtype")?;
+        held += u128::from(layout.size());
+        ids.push(id);
+    }
+    require(held == u128::from(size), "a tensor and its streams differ in size")?;
+    Ok((part, ids))
+}
+
+fn require_distinct_names(manifest: &Manifest) -> Result<()> {
+    if manifest.parts.len() < 2 {
+        return Ok(());
+    }
+    // Paths are numbered first, so that a long one is not hashed once for each of its tensors.
+    let mut paths = std::collections::HashMap::new();
+    let mut names = HashSet::with_capacity(manifest.parts.len());
+    for file in &manifest.files {
+        let next = paths.len();
+        let path = *paths.entry(&file.path).or_insert(next);
+        for part in manifest.parts[file.parts.clone()].iter().filter(|part| part.is_tensor) {
+            require(
+                names.insert((path, &part.name)),
+                "two tensors of one file have the same name",
+            )?;
+        }
+    }
+    Ok(())
+}

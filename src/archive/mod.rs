@@ -1,0 +1,23 @@
+//! The `.dusq` container, as `docs/format.md` specifies it.
+//!
+//! A *stream* is a run of values under one codec, and a part of the manifest is the concatenation
+//! of its streams. A *blob* is a stream's head or one of its chunks.
+
+mod frame;
+mod index;
+mod limits;
+mod reader;
+mod streams;
+mod tensor;
+mod writer;
+
+pub(crate) use frame::MAGIC;
+pub(crate) use index::{Blob, Index, Stream};
+pub use limits::Limits;
+pub use reader::Archive;
+pub use tensor::Tensor;
+pub(crate) use writer::{Sink, Writer};
+
+pub(crate) fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes)
+}

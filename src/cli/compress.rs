@@ -1,0 +1,79 @@
+//! `dusq compress`.
+
+use std::path::{Path, PathBuf};
+
+use super::{Context, text};
+use crate::{Codec, Error, Options, Report, Result};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The checkpoint
+    input: PathBuf,
+    /// The archive to write [default: NAME.dusq, beside the input]
+    #[arg(short, long)]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(super) fn run(args: Args, context: &Context) -> Result<String> {
+    let output = args.output.map_or_else(|| default_output(&args.input), Ok)?;
+    let options = Options { progress: context.progress.clone(), ..args.options };
+    let report = context.watch(|| crate::compress(&args.input, &output, &options))?;
+    context.render(&report, |report| summary(report, &output, &options))
+}
+
+fn default_output(input: &Path) -> Result<PathBuf> {
+    if !input.is_dir() {
+        return Ok(input.with_extension("dusq"));
+    }
+    // A folder's name may have dots of its own, and `.` has no name.
+    let folder = if input.file_name().is_some() {
+        input.components().collect()
+    } else {
+        input.canonicalize().map_err(Error::io(input))?
+    };
+    let mut name = folder.into_os_string();
+    name.push(".dusq");
+    Ok(name.into())
+}
+
+fn summary(report: &Report, output: &Path, options: &Options) -> String {
+    let mut lines = vec![format!(
+        "Wrote {}: {} to {}, {:.2} times smaller, {:.3} bits a weight, in {:.2} s.",
+        text::path(output),
+        text::size(report.input_bytes),
+        text::size(report.output_bytes),
+        report.ratio,
+        report.bits_per_weight,
+        report.seconds,
+    )];
+    lines.push(if report.lossy {
+        let sqnr =
+            report.estimated_sqnr_db.map(|sqnr| format!(", at an estimated SQNR of {sqnr:.1} dB"));
+        let tensors = text::count(report.tensors, "tensor");
+        format!(
+            "The result is lossy: {} of {tensors} quantized{}.",
+            report.quantized_tensors,
+            sqnr.unwrap_or_default()
+        )
+    } else {
+        "The result is lossless: every tensor comes back exactly.".into()
+    });
+    if let Some(base) = &report.base {
+        lines.push(format!(
+            "Keep the base, {}: {} stored as differences from it, and cannot be restored without it.",
+            text::printable(base),
+            text::count(report.delta_tensors, "tensor") + if report.delta_tensors == 1 { " is" } else { " are" },
+        ));
+    } else if options.codec == Some(Codec::Dual) && report.lossy {
+        lines.push("Two bits a weight ruin a pretrained model, so keep the original. dual suits deltas (--base).".into());
+    }
+    if !report.left_out.is_empty() {
+        lines.push(format!(
+            "Left out (--all-files keeps them): {}",
+            text::printable(&report.left_out.join(", "))
+        ));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,116 @@
+//! The command line, one file a command. It is in the library so that the Python package can ship it.
+
+mod compare;
+mod compress;
+mod decompress;
+mod inspect;
+mod progress;
+mod text;
+mod verify;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use clap::{CommandFactory, Parser};
+
+use crate::{Error, Progress, Result};
+
+#[derive(Parser)]
+#[command(
+    name = "dusq",
+    bin_name = "dusq",
+    version,
+    about = "Compresses neural-network weights",
+    max_term_width = 100
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Threads to use [default: one a core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Print the report as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Compress a checkpoint into an archive
+    Compress(Box<compress::Args>),
+    /// Restore a checkpoint from an archive
+    Decompress(decompress::Args),
+    /// List an archive's tensors, with their codecs and sizes
+    Inspect(inspect::Args),
+    /// Check that an archive decodes, without writing anything
+    Verify(verify::Args),
+    /// Measure the error between two checkpoints or archives
+    Compare(compare::Args),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// What every command is given.
+struct Context {
+    json: bool,
+    progress: Progress,
+}
+
+impl Context {
+    /// What to print: `report` under `--json`, and otherwise `text`.
+    fn render<T: serde::Serialize>(
+        &self,
+        report: &T,
+        text: impl FnOnce(&T) -> String,
+    ) -> Result<String> {
+        if !self.json {
+            return Ok(text(report));
+        }
+        serde_json::to_string_pretty(report)
+            .map_err(|error| Error::InvalidArgument(error.to_string()))
+    }
+}
+
+/// Runs the command and returns its exit status.
+pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
+    let printed =
+        execute(cli).and_then(|output| match writeln!(io::stdout(), "{}", output.trim_end()) {
+            // A reader such as `head` has all that it wants.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            result => result.map_err(Error::io("standard output".as_ref())),
+        });
+    let Err(error) = printed else { return 0 };
+    let _ = writeln!(io::stderr(), "error: {}", text::printable(&error.to_string()));
+    if matches!(error, Error::Cancelled) { 130 } else { 1 }
+}
+
+fn execute(cli: Cli) -> Result<String> {
+    crate::SimdLevel::current()?;
+    let context = Context { json: cli.json, progress: Progress::default() };
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).build();
+    let pool =
+        pool.map_err(|error| Error::InvalidArgument(format!("cannot start threads: {error}")))?;
+    pool.install(|| match cli.command {
+        Command::Compress(args) => compress::run(*args, &context),
+        Command::Decompress(args) => decompress::run(args, &context),
+        Command::Inspect(args) => inspect::run(args, &context),
+        Command::Verify(args) => verify::run(args, &context),
+        Command::Compare(args) => compare::run(args, &context),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "dusq", &mut script);
+            Ok(String::from_utf8_lossy(&script).into_owned())
+        }
+    })
+}

@@ -1,0 +1,84 @@
+//! A base's values, and their identity.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use crate::convert::convert;
+use crate::manifest::Part;
+use crate::source::{Bytes, Source};
+use crate::{Checkpoint, Dtype, Result};
+
+/// Identifies one chunk of a base's tensor. Each chunk of a delta starts with it, so the base is
+/// checked as it is read, and how its files are sharded makes no difference.
+pub(crate) fn hash(values: &[u8]) -> u64 {
+    crc_fast::crc64_nvme(values)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct BaseTensor<'a> {
+    pub part: &'a Part,
+    pub source: &'a dyn Source,
+}
+
+impl<'a> BaseTensor<'a> {
+    pub fn converts_to(&self, dtype: Dtype) -> bool {
+        self.part.dtype == dtype || self.part.dtype.is_float() && dtype.is_float()
+    }
+
+    /// A range of values in the fine-tune's dtype, so that a tensor that was only cast is unchanged.
+    pub fn read(&self, values: Range<u64>, dtype: Dtype) -> Result<Bytes<'a>> {
+        let own = self.part.dtype;
+        let bytes =
+            self.source.read(values.start * own.size() as u64..values.end * own.size() as u64)?;
+        if own == dtype {
+            return Ok(bytes);
+        }
+        Bytes::compute((values.end - values.start) * dtype.size() as u64, |out| {
+            // An overflow gives infinity on both sides alike.
+            convert(own, &bytes, dtype, out);
+            Ok(())
+        })
+    }
+}
+
+/// A base as a decoder uses it.
+pub(crate) struct Base<'a> {
+    pub checkpoint: Checkpoint<'a>,
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl<'a> Base<'a> {
+    pub fn new(checkpoint: Checkpoint<'a>) -> Self {
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for (id, _, part) in checkpoint.manifest.tensors() {
+            by_name.entry(part.name.clone()).or_default().push(id);
+        }
+        Self { checkpoint, by_name }
+    }
+
+    /// The values with this hash, from whichever file has them under this name.
+    pub fn find(
+        &self,
+        name: &str,
+        dtype: Dtype,
+        values: Range<u64>,
+        expected: u64,
+    ) -> Result<Option<Bytes<'_>>> {
+        for &id in self.by_name.get(name).into_iter().flatten() {
+            let tensor = self.checkpoint.base_tensor(id);
+            if tensor.converts_to(dtype) && values.end <= tensor.part.len() {
+                let bytes = tensor.read(values.clone(), dtype)?;
+                if hash(&bytes) == expected {
+                    return Ok(Some(bytes));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Checkpoint<'_> {
+    pub(super) fn base_tensor(&self, id: usize) -> BaseTensor<'_> {
+        BaseTensor { part: &self.manifest.parts[id], source: &*self.sources[id] }
+    }
+}

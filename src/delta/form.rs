@@ -1,0 +1,171 @@
+//! What stands between a tensor's values and those that its codec sees.
+
+use std::marker::PhantomData;
+
+use crate::codec::Layout;
+use crate::convert::convert;
+use crate::scratch::Scratch;
+use crate::simd::{self, F32, Float, Kernel, Simd, with_float};
+use crate::{Codec, Dtype};
+
+/// Lossy codecs see f64 and differences as f32. A lossless one sees the difference of the bit
+/// patterns, folded so that small changes of either sign are small unsigned integers.
+#[derive(Clone, Copy)]
+pub(crate) struct Form {
+    dtype: Dtype,
+    lossy: bool,
+    pub delta: bool,
+}
+
+impl Form {
+    pub fn new(dtype: Dtype, codec: Codec, delta: bool) -> Self {
+        Self { dtype, lossy: codec != Codec::Lossless, delta }
+    }
+
+    pub fn is_identity(self) -> bool {
+        !self.delta && self.coded() == self.dtype
+    }
+
+    /// The dtype that the codec sees.
+    pub fn coded(self) -> Dtype {
+        match (self.lossy, self.delta) {
+            (true, delta) if delta || self.dtype == Dtype::F64 => Dtype::F32,
+            (false, true) => {
+                [Dtype::U8, Dtype::U16, Dtype::U32, Dtype::U64][self.dtype.size().ilog2() as usize]
+            }
+            _ => self.dtype,
+        }
+    }
+
+    pub fn layout(self, layout: Layout) -> Layout {
+        Layout { dtype: self.coded(), ..layout }
+    }
+
+    /// Makes what the codec sees. `base` is in the tensor's dtype, and is ignored unless a delta.
+    pub fn prepare(self, values: &[u8], base: &[u8], out: &mut [u8]) {
+        match (self.lossy, self.dtype) {
+            (false, _) => simd::run(Bits::<false> { size: self.dtype.size(), values, base, out }),
+            (true, Dtype::F64) if self.delta => {
+                let mut difference = Scratch::new(values.len());
+                zip_with(values, base, &mut difference, |value: f64, base: f64| value - base);
+                narrow(&difference, out);
+            }
+            (true, Dtype::F64) => narrow(values, out),
+            (true, dtype) => with_float!(dtype, T => {
+                simd::run(Combine::<T, T, F32, false> { values, base, out, types: PhantomData });
+            }),
+        }
+    }
+
+    /// The inverse of [`Self::prepare`].
+    pub fn restore(self, coded: &[u8], base: &[u8], out: &mut [u8]) {
+        match (self.lossy, self.dtype) {
+            (false, _) => {
+                simd::run(Bits::<true> { size: self.dtype.size(), values: coded, base, out })
+            }
+            (true, Dtype::F64) if self.delta => {
+                zip_with(coded, base, out, |change: f32, base: f64| base + f64::from(change))
+            }
+            (true, Dtype::F64) => drop(convert(Dtype::F32, coded, Dtype::F64, out)),
+            (true, dtype) => with_float!(dtype, T => {
+                simd::run(Combine::<F32, T, T, true> { values: coded, base, out, types: PhantomData });
+            }),
+        }
+    }
+}
+
+/// f64 as f32. Values that f32 cannot hold become non-finite, so the tensor is kept exact.
+fn narrow(values: &[u8], out: &mut [u8]) {
+    convert(Dtype::F64, values, Dtype::F32, out);
+    let mut magnitudes = values.as_chunks().0.iter().map(|value| f64::from_le_bytes(*value).abs());
+    if !magnitudes.clone().any(|value| value >= f32::MIN_POSITIVE.into())
+        && magnitudes.any(|value| value > 0.0)
+    {
+        out[..4].copy_from_slice(&f32::NAN.to_le_bytes());
+    }
+}
+
+#[inline(always)]
+fn zip_with<A: bytemuck::Pod, B: bytemuck::Pod>(
+    a: &[u8],
+    b: &[u8],
+    out: &mut [u8],
+    f: impl Fn(A, B) -> B,
+) {
+    let inputs = a.chunks_exact(size_of::<A>()).zip(b.chunks_exact(size_of::<B>()));
+    for ((a, b), out) in inputs.zip(out.chunks_exact_mut(size_of::<B>())) {
+        out.copy_from_slice(bytemuck::bytes_of(&f(
+            bytemuck::pod_read_unaligned(a),
+            bytemuck::pod_read_unaligned(b),
+        )));
+    }
+}
+
+/// Differences of bit patterns. It is a kernel so that the compiler vectorizes it for each level.
+struct Bits<'a, const RESTORE: bool> {
+    size: usize,
+    values: &'a [u8],
+    base: &'a [u8],
+    out: &'a mut [u8],
+}
+
+impl<const RESTORE: bool> Kernel for Bits<'_, RESTORE> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) {
+        macro_rules! fold {
+            ($word:ty) => {
+                zip_with(self.values, self.base, self.out, |value: $word, base: $word| {
+                    if RESTORE {
+                        return base.wrapping_add(value >> 1 ^ (value & 1).wrapping_neg());
+                    }
+                    let change = value.wrapping_sub(base);
+                    change << 1 ^ (change >> (<$word>::BITS - 1)).wrapping_neg()
+                })
+            };
+        }
+        match self.size {
+            1 => fold!(u8),
+            2 => fold!(u16),
+            4 => fold!(u32),
+            _ => fold!(u64),
+        }
+    }
+}
+
+/// `values ± base`, each in its own type.
+struct Combine<'a, V, B, O, const ADD: bool> {
+    values: &'a [u8],
+    base: &'a [u8],
+    out: &'a mut [u8],
+    types: PhantomData<(V, B, O)>,
+}
+
+impl<V: Float, B: Float, O: Float, const ADD: bool> Combine<'_, V, B, O, ADD> {
+    #[inline(always)]
+    fn combine<S: Simd>(s: S, values: S::F32, base: S::F32) -> S::F32 {
+        if ADD { O::saturate(s, s.add(values, base)) } else { s.sub(values, base) }
+    }
+}
+
+impl<V: Float, B: Float, O: Float, const ADD: bool> Kernel for Combine<'_, V, B, O, ADD> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let (values, base) =
+            (self.values.chunks_exact(V::VECTOR), self.base.chunks_exact(B::VECTOR));
+        let rest = Self::combine(
+            s,
+            V::load_partial(s, values.remainder()),
+            B::load_partial(s, base.remainder()),
+        );
+        let mut out = self.out.chunks_exact_mut(O::VECTOR);
+        for ((values, base), out) in values.zip(base).zip(&mut out) {
+            simd::prefetch(values, 2048);
+            O::store(s, Self::combine(s, V::load(s, values, 0), B::load(s, base, 0)), out, 0);
+        }
+        O::store_partial(s, rest, out.into_remainder());
+    }
+}

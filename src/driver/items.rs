@@ -1,0 +1,142 @@
+//! The runs of values that are planned and coded, each of which becomes one stream.
+
+use std::ops::Range;
+
+use super::duplicates;
+use crate::codec::{Input, Layout};
+use crate::delta::{BaseTensor, Form, Matcher};
+use crate::manifest::{FileEntry, Part};
+use crate::source::{Bytes, Source};
+use crate::{Checkpoint, Codec, Progress, Result};
+
+/// A whole part, as a rule. A tensor with more rows than its base is two items.
+#[derive(Clone)]
+pub(crate) struct Item<'a> {
+    /// The identical parts that it stands for, in order. There is at least one.
+    pub parts: Vec<(&'a FileEntry, &'a Part)>,
+    /// In the part's own dtype.
+    pub layout: Layout,
+    /// Its first value's place in the part.
+    pub start: u64,
+    /// A tensor of the base with a matching name and shape.
+    pub base: Option<BaseTensor<'a>>,
+    source: &'a dyn Source,
+}
+
+/// The items, and for each part the numbers of those that make it up.
+pub(super) fn collect<'a>(
+    checkpoint: &'a Checkpoint<'_>,
+    base: Option<&'a Checkpoint<'_>>,
+    progress: &Progress,
+) -> Result<(Vec<Item<'a>>, Vec<Vec<usize>>)> {
+    let manifest = &checkpoint.manifest;
+    let originals = duplicates::originals(checkpoint, progress)?;
+    let mut copies = vec![Vec::new(); originals.len()];
+    for file in &manifest.files {
+        file.parts.clone().for_each(|id| copies[originals[id]].push((file, &manifest.parts[id])));
+    }
+    let matcher = base.map(Matcher::new);
+    let (mut items, mut contents) = (Vec::new(), Vec::<Vec<usize>>::new());
+    for (id, parts) in copies.into_iter().enumerate() {
+        let Some(layout) = parts.first().and_then(|(_, part)| part.layout()) else {
+            contents.push(contents.get(originals[id]).cloned().unwrap_or_default());
+            continue;
+        };
+        let mut tensors = parts.iter().filter(|(_, part)| part.is_tensor);
+        let base = matcher
+            .as_ref()
+            .and_then(|matcher| tensors.find_map(|(file, part)| matcher.find(file, part)));
+        let item = Item { parts, layout, start: 0, base, source: &*checkpoint.sources[id] };
+        let first = items.len();
+        match base.map(|base| base.part.len()).filter(|&shared| shared < layout.len) {
+            Some(shared) => {
+                // A vector is a single row, whatever its length.
+                let piece = |len| Layout { len, row_len: layout.row_len.min(len), ..layout };
+                items.push(Item { layout: piece(shared), ..item.clone() });
+                items.push(Item {
+                    layout: piece(layout.len - shared),
+                    start: shared,
+                    base: None,
+                    ..item
+                });
+            }
+            None => items.push(item),
+        }
+        contents.push((first..items.len()).collect());
+    }
+    Ok((items, contents))
+}
+
+impl<'a> Item<'a> {
+    pub fn part(&self) -> &'a Part {
+        self.parts[0].1
+    }
+
+    /// The values that `codec` would see. All lossy codecs see the same.
+    pub fn view(&self, codec: Codec, delta: bool) -> View<'_> {
+        View { item: self, form: Form::new(self.layout.dtype, codec, delta) }
+    }
+
+    /// The mean square of a float item's values, or of their difference from the base, on a sample.
+    pub fn power(&self, delta: bool, progress: &Progress) -> Result<f64> {
+        let sample = self.view(Codec::Dual, delta).input(progress).sample(64, 64)?;
+        Ok(sample.iter().map(|&value| f64::from(value) * f64::from(value)).sum::<f64>()
+            / sample.len() as f64)
+    }
+
+    /// The energy of a float item's difference from its base, as a share of its own.
+    pub fn change(&self, progress: &Progress) -> Result<f64> {
+        let difference = self.power(true, progress)?;
+        Ok(if difference == 0.0 { 0.0 } else { difference / self.power(false, progress)? })
+    }
+}
+
+/// An item's values in the form that a codec sees.
+pub(crate) struct View<'a> {
+    item: &'a Item<'a>,
+    form: Form,
+}
+
+impl<'a> View<'a> {
+    pub fn input<'b>(&'b self, progress: &'b Progress) -> Input<'b> {
+        Input { layout: self.form.layout(self.item.layout), source: self, progress }
+    }
+
+    pub(super) fn base(&self) -> Option<BaseTensor<'a>> {
+        self.item.base.filter(|_| self.form.delta)
+    }
+
+    /// A range of values. `inspect` is shown those of the base, if this is a delta.
+    pub(super) fn values(
+        &self,
+        values: Range<u64>,
+        inspect: impl FnOnce(&[u8]),
+    ) -> Result<Bytes<'a>> {
+        let Item { layout, start, source, .. } = *self.item;
+        let own = source.read(layout.bytes(start + values.start..start + values.end))?;
+        if self.form.is_identity() {
+            return Ok(own);
+        }
+        let base = self.base().map(|base| base.read(values.clone(), layout.dtype)).transpose()?;
+        base.as_deref().map(inspect);
+        Bytes::compute((values.end - values.start) * self.form.coded().size() as u64, |out| {
+            self.form.prepare(&own, base.as_deref().unwrap_or_default(), out);
+            Ok(())
+        })
+    }
+}
+
+impl Source for View<'_> {
+    fn len(&self) -> u64 {
+        self.form.layout(self.item.layout).size()
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
+        let size = self.form.coded().size() as u64;
+        self.values(range.start / size..range.end / size, |_| ())
+    }
+
+    fn is_chunked(&self) -> bool {
+        self.item.source.is_chunked() || self.base().is_some_and(|base| base.source.is_chunked())
+    }
+}

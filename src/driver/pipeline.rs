@@ -1,0 +1,244 @@
+//! Encoding chunks in parallel and writing them in order, in bounded memory.
+//!
+//! Items are fitted a batch at a time. Their chunks are then encoded in waves, each while the one
+//! before it is written. The archive does not depend on where batches and waves end.
+
+use std::cell::Cell;
+
+use super::items::View;
+use super::{Choice, Item};
+use crate::archive::{Stream, Writer, checksum};
+use crate::codec::{CHUNK_LEN, Distortion, EncodeError, Encoder, Method};
+use crate::wire::Put;
+use crate::{Codec, Error, Progress, Result, delta, parallel};
+
+/// A batch ends at this many items, which bounds the encoders' memory, or at this many bytes, so
+/// that pages read while fitting are still in memory for encoding.
+const BATCH_ITEMS: usize = 256;
+const BATCH_BYTES: u64 = 512 << 20;
+/// A wave ends at this many values for each thread, or when its output could reach this many bytes.
+const WAVE_VALUES: u64 = 16 * CHUNK_LEN as u64;
+const WAVE_BYTES: u64 = 48 << 20;
+const SPARE_BYTES: usize = 8 << 20;
+
+thread_local! {
+    /// Chunk buffers kept between calls, whose pages need no faulting in.
+    static SPARE: Cell<Vec<Vec<u8>>> = const { Cell::new(Vec::new()) };
+}
+
+#[derive(Default)]
+pub(super) struct Written {
+    pub streams: Vec<Stream>,
+    /// Each item's number among the streams.
+    pub places: Vec<usize>,
+    pub distortion: Distortion,
+}
+
+pub(super) fn run(
+    items: &[Item<'_>],
+    choices: &[Choice],
+    writer: &mut Writer<'_>,
+    progress: &Progress,
+) -> Result<Written> {
+    progress.start(items.iter().map(|item| item.layout.size()).sum());
+    let written = Written { places: vec![0; items.len()], ..Written::default() };
+    let mut pipeline = Pipeline { items, progress, spare: SPARE.take() };
+    let mut output = Output { writer, written, open: None, unfit: Vec::new() };
+    pipeline.encode(choices.iter().enumerate().collect(), &mut output)?;
+
+    // NaN can turn up in a tensor's last chunk, so unfit items go at the end, whenever found.
+    let mut unfit = std::mem::take(&mut output.unfit);
+    unfit.sort_unstable();
+    let exact: Vec<_> =
+        unfit.iter().map(|&id| Choice { method: Method::Lossless, ..choices[id] }).collect();
+    pipeline.encode(unfit.into_iter().zip(&exact).collect(), &mut output)?;
+    debug_assert!(output.unfit.is_empty(), "the lossless codec takes any values");
+
+    let mut kept = 0;
+    pipeline.spare.retain(|buffer| {
+        kept += buffer.capacity();
+        kept <= SPARE_BYTES
+    });
+    SPARE.set(pipeline.spare);
+    Ok(output.written)
+}
+
+/// An item with its fitted encoder.
+struct Job<'a> {
+    id: usize,
+    item: &'a Item<'a>,
+    view: View<'a>,
+    codec: Codec,
+    encoder: Box<dyn Encoder>,
+    /// For a lossy delta, the tensor's energy, against which its error is reported.
+    signal: Option<f64>,
+}
+
+struct Chunk<'a> {
+    job: &'a Job<'a>,
+    index: usize,
+    bytes: Vec<u8>,
+    /// Its checksum and error, once encoded; `None` if the codec found the values unfit.
+    outcome: Option<(u32, Distortion)>,
+}
+
+struct Pipeline<'a> {
+    items: &'a [Item<'a>],
+    progress: &'a Progress,
+    spare: Vec<Vec<u8>>,
+}
+
+impl<'a> Pipeline<'a> {
+    fn encode(
+        &mut self,
+        choices: Vec<(usize, &Choice)>,
+        output: &mut Output<'_, '_>,
+    ) -> Result<()> {
+        let mut choices = choices.into_iter().peekable();
+        while choices.peek().is_some() {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            while let Some(choice) =
+                choices.next_if(|_| batch.len() < BATCH_ITEMS && bytes < BATCH_BYTES)
+            {
+                bytes += self.items[choice.0].layout.size();
+                batch.push(choice);
+            }
+            let mut jobs = Vec::with_capacity(batch.len());
+            for (id, job) in
+                parallel::map(batch, |(id, choice)| Ok((id, fit(self.fit(id, choice))?)))?
+            {
+                match job {
+                    Some(job) => jobs.push(job),
+                    None => output.unfit.push(id),
+                }
+            }
+            self.encode_batch(&jobs, output)?;
+        }
+        Ok(())
+    }
+
+    fn fit(&self, id: usize, choice: &Choice) -> Result<Job<'a>, EncodeError> {
+        self.progress.check()?;
+        let (item, codec) = (&self.items[id], choice.method.codec());
+        let view = item.view(codec, choice.delta);
+        let encoder = choice.method.fit(&view.input(self.progress))?;
+        let power = (choice.delta && codec != Codec::Lossless)
+            .then(|| item.power(false, self.progress))
+            .transpose()?;
+        Ok(Job {
+            id,
+            item,
+            view,
+            codec,
+            encoder,
+            signal: power.map(|power| power * item.layout.len as f64),
+        })
+    }
+
+    fn encode_batch(&mut self, jobs: &[Job<'_>], output: &mut Output<'_, '_>) -> Result<()> {
+        let mut chunks = jobs
+            .iter()
+            .flat_map(|job| (0..job.item.layout.chunk_count()).map(move |index| (job, index)));
+        let (progress, mut encoded) = (self.progress, Vec::<Chunk<'_>>::new());
+        loop {
+            let (mut wave, mut values, mut bytes) = (Vec::new(), 0, 0);
+            for (job, index) in chunks.by_ref() {
+                let chunk = job.item.layout.chunk(index);
+                let len = chunk.end - chunk.start;
+                values += len;
+                bytes += if job.codec == Codec::Dual {
+                    len / 3
+                } else {
+                    len * job.item.layout.dtype.size() as u64
+                };
+                wave.push(Chunk {
+                    job,
+                    index,
+                    bytes: self.spare.pop().unwrap_or_default(),
+                    outcome: None,
+                });
+                if bytes >= WAVE_BYTES
+                    || values >= WAVE_VALUES
+                        && values >= WAVE_VALUES * rayon::current_num_threads() as u64
+                {
+                    break;
+                }
+            }
+            let (first, last) = (encoded.is_empty(), wave.is_empty());
+            let mut write = || encoded.iter().try_for_each(|chunk| output.write(chunk));
+            let encode = || parallel::map(wave, |chunk| chunk.encode(progress));
+            let (written, next) =
+                if first || last { (write(), encode()) } else { rayon::join(write, encode) };
+            written?;
+            self.spare.extend(
+                std::mem::replace(&mut encoded, next?).into_iter().map(|chunk| chunk.bytes),
+            );
+            if last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// `None` if the values are unfit for the codec.
+fn fit<T>(result: Result<T, EncodeError>) -> Result<Option<T>, Error> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(EncodeError::Unfit) => Ok(None),
+        Err(EncodeError::Failed(error)) => Err(error),
+    }
+}
+
+impl Chunk<'_> {
+    fn encode(mut self, progress: &Progress) -> Result<Self> {
+        let Job { item, view, encoder, .. } = self.job;
+        let range = item.layout.chunk(self.index);
+        self.bytes.clear();
+        let values = view.values(range.clone(), |base| self.bytes.put_fixed(delta::hash(base)))?;
+        let distortion = fit(encoder.encode(range.start, &values, &mut self.bytes))?;
+        self.outcome = distortion.map(|distortion| (checksum(&self.bytes), distortion));
+        progress.advance((range.end - range.start) * item.layout.dtype.size() as u64).map(|()| self)
+    }
+}
+
+/// Takes chunks in order and makes streams of them.
+struct Output<'a, 'w> {
+    writer: &'a mut Writer<'w>,
+    written: Written,
+    /// The stream being written; `None` while the chunks of an unfit item pass.
+    open: Option<(Stream, Distortion)>,
+    unfit: Vec<usize>,
+}
+
+impl Output<'_, '_> {
+    fn write(&mut self, chunk: &Chunk<'_>) -> Result<()> {
+        let job = chunk.job;
+        let layout = job.item.layout;
+        if chunk.index == 0 {
+            let head = job.encoder.head();
+            let head = self.writer.append(&head, checksum(&head))?;
+            let base = job.view.base().map(|base| base.part.name.clone());
+            let chunks = Vec::with_capacity(layout.chunk_count());
+            self.open = Some((
+                Stream { layout, codec: job.codec, base, head, chunks },
+                Distortion::default(),
+            ));
+        }
+        let Some((mut stream, mut total)) = self.open.take() else { return Ok(()) };
+        let Some((checksum, distortion)) = chunk.outcome else {
+            self.unfit.push(job.id);
+            return self.writer.retract(stream.head);
+        };
+        stream.chunks.push(self.writer.append(&chunk.bytes, checksum)?);
+        total += distortion;
+        if stream.chunks.len() < layout.chunk_count() {
+            self.open = Some((stream, total));
+            return Ok(());
+        }
+        self.written.distortion +=
+            Distortion { signal: job.signal.unwrap_or(total.signal), ..total };
+        self.written.places[job.id] = self.written.streams.len();
+        self.written.streams.push(stream);
+        Ok(())
+    }
+}
