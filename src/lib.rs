@@ -36,6 +36,7 @@ mod wire;
 pub use archive::{Archive, Limits, Tensor};
 pub use checkpoint::Checkpoint;
 pub use codec::Codec;
+pub use codec::codebook::{Clustering, Settings as CodebookSettings, cluster};
 pub use dtype::{Dtype, Element};
 pub use entropy::Coder;
 pub use error::{Error, Result};

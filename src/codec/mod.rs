@@ -3,6 +3,8 @@
 //! To add one, implement [`Encoder`] and [`Decoder`] in a module of its own and list it in
 //! `registry.rs`.
 
+pub(crate) mod codebook;
+mod distinct;
 pub(crate) mod dual;
 mod input;
 pub(crate) mod lossless;

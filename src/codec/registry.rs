@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Decoder, EncodeError, Encoder, Input, Layout, dual, lossless};
+use super::{Decoder, EncodeError, Encoder, Input, Layout, codebook, dual, lossless};
 use crate::{Error, Result};
 
 /// A way to store a tensor. The discriminants are the format's codes.
@@ -20,11 +20,13 @@ pub enum Codec {
     /// 2 bits a weight at the speed of memory, for deltas, gradients and updates. It ruins a whole
     /// pretrained model.
     Dual = 1,
+    /// k-means for each tensor: every weight becomes the nearest of a few centres.
+    Codebook = 3,
 }
 
 impl Codec {
     /// Every codec.
-    pub const ALL: &[Self] = &[Self::Lossless, Self::Dual];
+    pub const ALL: &[Self] = &[Self::Lossless, Self::Dual, Self::Codebook];
 
     pub(crate) fn from_code(code: u8) -> Result<Self> {
         let known = Self::ALL.iter().find(|codec| **codec as u8 == code);
@@ -33,8 +35,9 @@ impl Codec {
 
     pub(crate) fn decoder(self, head: &[u8], layout: Layout) -> Result<Box<dyn Decoder>> {
         Ok(match self {
-            Self::Lossless => Box::new(lossless::LosslessDecoder::new(head, layout)?),
+            Self::Lossless => Box::new(lossless::Lossless::from_head(head, layout)?),
             Self::Dual => Box::new(dual::DualDecoder::new(head, layout)?),
+            Self::Codebook => Box::new(codebook::CodebookDecoder::new(head, layout)?),
         })
     }
 }
@@ -50,6 +53,7 @@ impl fmt::Display for Codec {
 pub(crate) enum Method {
     Lossless,
     Dual(dual::Settings),
+    Codebook(codebook::Settings),
 }
 
 impl Method {
@@ -57,13 +61,15 @@ impl Method {
         match self {
             Self::Lossless => Codec::Lossless,
             Self::Dual(_) => Codec::Dual,
+            Self::Codebook(_) => Codec::Codebook,
         }
     }
 
     pub fn fit(&self, input: &Input<'_>) -> Result<Box<dyn Encoder>, EncodeError> {
         Ok(match self {
-            Self::Lossless => Box::new(lossless::fit(input)?),
+            Self::Lossless => Box::new(lossless::Lossless::new(input.layout.dtype)),
             Self::Dual(settings) => Box::new(dual::fit(input, settings)?),
+            Self::Codebook(settings) => Box::new(codebook::fit(input, settings)?),
         })
     }
 }

@@ -1,43 +1,163 @@
-//! Exact storage: each chunk is kept as it is, or as a zstd frame where that is smaller.
+//! Exact storage. Each chunk takes the smallest of a few forms, and cheap looks at the values
+//! decide which forms are worth trying.
 
-use super::{Decoder, Distortion, EncodeError, Encoder, Input, Layout, Output};
+mod palette;
+mod planes;
+mod rice;
+#[cfg(test)]
+mod tests;
+
+use super::distinct::Distinct;
+use super::{Decoder, Distortion, EncodeError, Encoder, Layout, Output};
 use crate::error::require;
-use crate::{Error, Result};
+use crate::wire::Reader;
+use crate::{Dtype, Error, Result};
 
-pub(crate) struct LosslessEncoder;
+// A chunk's first byte, unless the chunk is as long as its values and simply holds them.
+const CONSTANT: u8 = 0;
+const PLANES: u8 = 1;
+const RICE: u8 = 2;
+const PALETTE: u8 = 3;
+const ZSTD: u8 = 4;
 
-pub(crate) fn fit(_: &Input<'_>) -> Result<LosslessEncoder> {
-    Ok(LosslessEncoder)
+/// Up to this many words, rANS tables and states cost more than they save over a Rice code.
+const SHORT: usize = 4096;
+
+/// Both directions, as there is nothing to fit.
+pub(crate) struct Lossless {
+    dtype: Dtype,
+    /// The dtype, or the type of its parts if it is complex.
+    word: Dtype,
 }
 
-impl Encoder for LosslessEncoder {
+impl Lossless {
+    pub fn new(dtype: Dtype) -> Self {
+        let word = match dtype {
+            Dtype::C64 => Dtype::F32,
+            Dtype::C128 => Dtype::F64,
+            other => other,
+        };
+        Self { dtype, word }
+    }
+
+    pub fn from_head(head: &[u8], layout: Layout) -> Result<Self> {
+        require(head.is_empty(), "a lossless stream has a head").map(|()| Self::new(layout.dtype))
+    }
+
+    fn compress(&self, values: &[u8], out: &mut Vec<u8>) {
+        let (size, word) = (self.dtype.size(), self.word);
+        if values[size..] == values[..values.len() - size] {
+            out.push(CONSTANT);
+            return out.extend(&values[..size]);
+        }
+        let start = out.len();
+        // Each form is appended after the best so far, and takes its place if it is smaller.
+        let mut attempt = |form: u8, write: &dyn Fn(&mut Vec<u8>) -> Option<()>| {
+            let best = out.len() - start;
+            out.push(form);
+            let len = write(out).map_or(usize::MAX, |()| out.len() - start - best);
+            if len < if best == 0 { values.len() } else { best } {
+                out.drain(start..start + best);
+            } else {
+                out.truncate(start + best);
+            }
+        };
+        let repeats = is_repetitive(values, word.size());
+        // Unsigned bytes may be text or any other file's contents.
+        let plain_bytes = word == Dtype::U8;
+        if repeats || plain_bytes {
+            attempt(ZSTD, &|out| {
+                zstd::bulk::compress(values, 1).ok().map(|frame| out.extend(frame))
+            });
+        }
+        if repeats && word.size() > 1 {
+            attempt(PALETTE, &|out| palette::encode(word, values, out));
+        }
+        if values.len() <= SHORT * word.size() {
+            attempt(RICE, &|out| rice::encode(word, values, out));
+        } else if repeats || !plain_bytes {
+            attempt(PLANES, &|out| planes::encode(word, values, out));
+        }
+        if out.len() == start {
+            out.extend_from_slice(values);
+        }
+    }
+}
+
+/// Whether most of a sample of words, or of groups of four bytes, are repeats.
+fn is_repetitive(values: &[u8], word_size: usize) -> bool {
+    let size = word_size.max(4);
+    let groups = values.len() / size;
+    // The stride is odd so that it does not keep to one column.
+    let sample = values.chunks_exact(size).step_by((groups / 512) | 1).take(512);
+    let mut distinct = Distinct::new(sample.len() / 2);
+    groups >= 16 && sample.map(word_from).all(|group| distinct.add(group).is_some())
+}
+
+/// Up to eight bytes as a little-endian number.
+#[inline(always)]
+fn word_from(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+}
+
+/// Calls `$function` with the size of `$word` as its const parameter.
+macro_rules! by_size {
+    ($word:expr, $function:ident($($argument:expr),*)) => {
+        match $word.size() {
+            1 => $function::<1>($($argument),*),
+            2 => $function::<2>($($argument),*),
+            4 => $function::<4>($($argument),*),
+            _ => $function::<8>($($argument),*),
+        }
+    };
+}
+use by_size;
+
+impl Encoder for Lossless {
     fn head(&self) -> Vec<u8> {
         Vec::new()
     }
 
     fn encode(&self, _: u64, values: &[u8], out: &mut Vec<u8>) -> Result<Distortion, EncodeError> {
-        let frame = zstd::bulk::compress(values, 1).ok().filter(|frame| frame.len() < values.len());
-        out.extend_from_slice(frame.as_deref().unwrap_or(values));
+        if values.len() <= 1 + self.dtype.size() {
+            out.extend_from_slice(values);
+        } else {
+            self.compress(values, out);
+        }
         Ok(Distortion::default())
     }
 }
 
-pub(crate) struct LosslessDecoder;
-
-impl LosslessDecoder {
-    pub fn new(head: &[u8], _: Layout) -> Result<Self> {
-        require(head.is_empty(), "a lossless stream has a head").map(|()| Self)
-    }
-}
-
-impl Decoder for LosslessDecoder {
+impl Decoder for Lossless {
     fn decode(&self, _: u64, chunk: &[u8], out: Output<'_>) -> Result<()> {
         if chunk.len() == out.bytes.len() {
             out.bytes.copy_from_slice(chunk);
             return Ok(());
         }
-        let len = zstd::bulk::decompress_to_buffer(chunk, out.bytes)
-            .map_err(|_| Error::Damaged("a zstd frame is invalid"))?;
-        require(len == out.bytes.len(), "a zstd frame has the wrong length")
+        let mut reader = Reader(chunk);
+        match reader.fixed()? {
+            CONSTANT => {
+                repeat(reader.take(self.dtype.size())?, out.bytes);
+                reader.finish()
+            }
+            PLANES => planes::decode(self.word, reader, out),
+            RICE => rice::decode(self.word, reader, out.bytes),
+            PALETTE => palette::decode(self.word, reader, out.bytes),
+            ZSTD => {
+                let len = zstd::bulk::decompress_to_buffer(reader.0, out.bytes).ok();
+                require(
+                    len == Some(out.bytes.len()),
+                    "a zstd frame is invalid or of the wrong length",
+                )
+            }
+            _ => Err(Error::Damaged("a lossless chunk has an unknown form")),
+        }
     }
+}
+
+fn repeat(value: &[u8], out: &mut [u8]) {
+    let pattern: [u8; 256] = std::array::from_fn(|at| value[at & (value.len() - 1)]);
+    let (whole, rest) = out.as_chunks_mut();
+    whole.fill(pattern);
+    rest.copy_from_slice(&pattern[..rest.len()]);
 }

@@ -1,0 +1,136 @@
+//! Finding the centres: a fine histogram, the bounded-PDF start, Lloyd's iteration, regrouping.
+
+mod grid;
+mod lloyd;
+mod points;
+mod regroup;
+mod start;
+mod survey;
+
+pub(super) use grid::Grid;
+use points::Points;
+pub(super) use survey::{Survey, blocks};
+
+use super::Settings;
+use crate::codec::{EncodeError, Input, Layout};
+use crate::source::Memory;
+use crate::{Dtype, Error, Progress, Result};
+
+/// What k-means made of some weights. Its errors are sums of squares, measured on a histogram
+/// fine enough to give SQNR within about 0.01 dB.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Clustering {
+    /// The bounded-PDF start.
+    pub start: Vec<f64>,
+    /// The final centres, rising. There are fewer than asked for only if more would be no use.
+    pub centres: Vec<f64>,
+    /// The number of weights that go to each centre.
+    pub counts: Vec<u64>,
+    /// Steps of Lloyd's iteration. Without regrouping it runs until the error stops falling.
+    pub iterations: u32,
+    /// Whether it did so within the limit of 10,000 steps.
+    pub converged: bool,
+    /// The sum of the squares of the weights.
+    pub signal: f64,
+    /// The error with the start as the codebook.
+    pub start_error: f64,
+    /// The error with the final centres.
+    pub error: f64,
+}
+
+impl Clustering {
+    /// The final SQNR, in decibels.
+    pub fn sqnr(&self) -> f64 {
+        10.0 * (self.signal / self.error).log10()
+    }
+}
+
+/// Runs the codebook codec's k-means on `values` and says how it went.
+///
+/// ```
+/// let values: Vec<f32> = (0..10_000).map(|i| (i as f32).sin()).collect();
+/// let settings = dusq::CodebookSettings { clusters: 16, regroup: false, ..Default::default() };
+/// let found = dusq::cluster(&values, &settings)?;
+/// assert!(found.error < found.start_error && found.sqnr() > 25.0);
+/// # Ok::<(), dusq::Error>(())
+/// ```
+pub fn cluster(values: &[f32], settings: &Settings) -> Result<Clustering> {
+    settings.check()?;
+    let len = values.len() as u64;
+    let input = Input {
+        layout: Layout { dtype: Dtype::F32, len, row_len: len },
+        source: &Memory(bytemuck::cast_slice::<_, u8>(values)),
+        progress: &Progress::default(),
+    };
+    let survey = Survey::new(&input, settings.clusters).map_err(|error| match error {
+        EncodeError::Unfit => {
+            Error::InvalidArgument("k-means needs one or more values, all finite".into())
+        }
+        EncodeError::Failed(error) => error,
+    })?;
+    let points = survey.points(&input)?;
+    let Solution { start, cuts, iterations, converged } = solve(&points, settings);
+    let middle = survey.grid.middle();
+    let placed = |distances: &[f64]| distances.iter().map(|distance| middle + distance).collect();
+    Ok(Clustering {
+        start: placed(&start),
+        centres: placed(&points.means(&cuts)),
+        counts: cuts.windows(2).map(|run| points.moments(run[0], run[1]).count as u64).collect(),
+        iterations,
+        converged,
+        signal: points.error_about(&[-middle]),
+        start_error: points.error_about(&start),
+        error: points.total_error(&cuts),
+    })
+}
+
+struct Solution {
+    start: Vec<f64>,
+    cuts: Vec<usize>,
+    iterations: u32,
+    converged: bool,
+}
+
+fn solve(points: &Points, settings: &Settings) -> Solution {
+    let Settings { clusters, pdf_factor, upper_bound, regroup, .. } = *settings;
+    let start = start::bounded_pdf(points, clusters, pdf_factor, upper_bound);
+    let mut cuts = points.nearest(&start);
+    // Regrouping needs only a rough answer to work from.
+    let tolerance = if regroup { 1e-2 } else { 0.0 };
+    let (mut iterations, mut converged) = lloyd::iterate(points, &mut cuts, clusters, tolerance);
+    if regroup {
+        let mut regrouped = regroup::regroup(points, &cuts, clusters);
+        let (more, settled) = lloyd::iterate(points, &mut regrouped, clusters, 1e-4);
+        (iterations, converged) = (iterations + more, settled);
+        if points.total_error(&regrouped) < points.total_error(&cuts) {
+            cuts = regrouped;
+        }
+    }
+    Solution { start, cuts, iterations, converged }
+}
+
+impl Survey {
+    /// The rising centres for a tensor with more distinct values than clusters.
+    pub fn centres(&self, input: &Input<'_>, settings: &Settings) -> Result<Vec<f32>> {
+        let points = self.points(input)?;
+        let mut centres = points.means(&solve(&points, settings).cuts);
+        let middle = self.grid.middle();
+        if self.extent.zeros > input.layout.len / 1000 {
+            pin(&points, &mut centres, -middle);
+        }
+        let (low, high) = self.extent.range();
+        Ok(centres.iter().map(|distance| ((middle + distance) as f32).clamp(low, high)).collect())
+    }
+}
+
+/// Moves the nearest centre onto `zero`, so that pruned weights stay pruned, unless that costs
+/// more than 0.04 dB.
+fn pin(points: &Points, centres: &mut [f64], zero: f64) {
+    let before = points.error_about(centres);
+    let nearest = centres.windows(2).take_while(|pair| pair[0].midpoint(pair[1]) < zero).count();
+    let free = std::mem::replace(&mut centres[nearest], zero);
+    if points.error_about(centres) > 1.009 * before {
+        centres[nearest] = free;
+    }
+}

@@ -1,0 +1,151 @@
+//! The two passes over a tensor: one for its range and distinct values, one for its histogram.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::grid::{BLOCK, Grid};
+use super::points::Points;
+use crate::codec::distinct::Distinct;
+use crate::codec::{EncodeError, Input};
+use crate::convert::to_f32;
+use crate::scratch::Scratch;
+use crate::simd::{self, Kernel, Simd};
+use crate::{Dtype, Result};
+
+/// Calls `each` with the values as f32, at most [`BLOCK`] at a time.
+#[inline(always)]
+pub fn blocks(dtype: Dtype, values: &[u8], mut each: impl FnMut(&[f32])) {
+    let mut block = [0.0; BLOCK];
+    for bytes in values.chunks(BLOCK * dtype.size()) {
+        let block = &mut block[..bytes.len() / dtype.size()];
+        to_f32(dtype, bytes, block);
+        each(block);
+    }
+}
+
+/// What the first pass finds.
+pub struct Survey {
+    pub grid: Grid,
+    pub extent: Extent,
+    /// The rising values of a tensor that has no more of them than clusters. −0 counts as 0.
+    pub distinct: Option<Vec<f32>>,
+}
+
+impl Survey {
+    pub fn new(input: &Input<'_>, clusters: usize) -> Result<Self, EncodeError> {
+        let too_many = AtomicBool::new(false);
+        let each = |_, values: &[u8]| {
+            let (mut extent, mut distinct) = (Extent::EMPTY, Distinct::new(clusters));
+            blocks(input.layout.dtype, values, |values| {
+                extent.widen(simd::run(ExtentOf(values)));
+                let mut bits = values.iter().map(|value| (value + 0.0).to_bits().into());
+                if !too_many.load(Ordering::Relaxed)
+                    && !bits.all(|bits| distinct.add(bits).is_some())
+                {
+                    too_many.store(true, Ordering::Relaxed);
+                }
+            });
+            (extent, distinct.values)
+        };
+        let (mut extent, mut distinct) = (Extent::EMPTY, Distinct::new(clusters));
+        input.scan(each, |(more, values)| {
+            extent.widen(more);
+            if !values.into_iter().all(|bits| distinct.add(bits).is_some()) {
+                too_many.store(true, Ordering::Relaxed);
+            }
+        })?;
+
+        let (low, high) = extent.range();
+        if !low.is_finite() || !high.is_finite() {
+            return Err(EncodeError::Unfit);
+        }
+        let distinct = (!too_many.into_inner()).then(|| {
+            let mut values: Vec<_> =
+                distinct.values.iter().map(|&bits| f32::from_bits(bits as u32)).collect();
+            values.sort_unstable_by(f32::total_cmp);
+            values
+        });
+        let grid = Grid::new(&input.sample(8, 128)?, low, high, clusters);
+        Ok(Self { grid, extent, distinct })
+    }
+
+    /// The second pass: a point for each bin that has weights, at their mean.
+    pub fn points(&self, input: &Input<'_>) -> Result<Points> {
+        // A chunk's count and sum of places share one word, so that a weight costs one addition.
+        const ONE: u64 = 1 << 44;
+        let grid = self.grid;
+        // Integer sums come out the same in whatever order the chunks finish.
+        let totals = Mutex::new(vec![(0_u64, 0_u128); grid.bins()]);
+        let each = |_, values: &[u8]| {
+            let mut bins = Scratch::<u64>::new(grid.bins());
+            bins.fill(0);
+            blocks(input.layout.dtype, values, |values| {
+                let bins = &mut bins[..];
+                for &key in &grid.keys(values)[..values.len()] {
+                    bins[grid.bin(key)] += ONE + u64::from(grid.place(key));
+                }
+            });
+            let mut totals = totals.lock().expect("no holder of the lock panics");
+            for ((count, places), bin) in totals.iter_mut().zip(bins.iter()) {
+                *count += bin / ONE;
+                *places += u128::from(bin % ONE);
+            }
+        };
+        input.scan(each, |()| {})?;
+
+        let totals = totals.into_inner().expect("no holder of the lock panics");
+        let used = totals.iter().enumerate().filter(|(_, (count, _))| *count > 0);
+        let (values, counts): (_, Vec<_>) = used
+            .map(|(bin, &(count, places))| {
+                (grid.distance(bin, places as f64 / count as f64), count as f64)
+            })
+            .unzip();
+        Ok(Points::new(values, &counts))
+    }
+}
+
+/// The range of some values, as integers that sort as they do, and how many are zero.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    low: i32,
+    high: i32,
+    pub zeros: u64,
+}
+
+impl Extent {
+    const EMPTY: Self = Self { low: i32::MAX, high: i32::MIN, zeros: 0 };
+
+    fn widen(&mut self, other: Self) {
+        self.low = self.low.min(other.low);
+        self.high = self.high.max(other.high);
+        self.zeros += other.zeros;
+    }
+
+    /// NaN sorts outside the infinities, so it shows here too.
+    pub fn range(&self) -> (f32, f32) {
+        let value = |key| f32::from_bits(flip_negative(key) as u32);
+        (value(self.low), value(self.high))
+    }
+}
+
+#[inline(always)]
+fn flip_negative(bits: i32) -> i32 {
+    bits ^ (bits >> 31 & i32::MAX)
+}
+
+/// A plain loop, which the compiler vectorises for each back end.
+struct ExtentOf<'a>(&'a [f32]);
+
+impl Kernel for ExtentOf<'_> {
+    type Output = Extent;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) -> Extent {
+        let (mut low, mut high, mut zeros) = (i32::MAX, i32::MIN, 0_u32);
+        for &value in self.0 {
+            let key = flip_negative(value.to_bits() as i32);
+            (low, high, zeros) = (low.min(key), high.max(key), zeros + u32::from(value == 0.0));
+        }
+        Extent { low, high, zeros: zeros.into() }
+    }
+}

@@ -1,0 +1,151 @@
+//! Short chunks, such as biases and norms: a Rice code of each word's distance from a typical one.
+//!
+//! A float's bit pattern grows with the logarithm of its magnitude, so one code with no table
+//! profits from a narrow range of exponents, from gains close to 1, from a sign that never changes
+//! and from low bits that are always zero.
+
+use super::{by_size, word_from};
+use crate::error::require;
+use crate::scratch::Scratch;
+use crate::wire::{Put, Reader};
+use crate::{Dtype, Result};
+
+/// A quotient this large is not written in unary: the whole distance follows instead.
+const ESCAPE: u32 = 12;
+/// In the byte that counts the dropped bits: each word's top bit is written as it is.
+const SIGNED: u8 = 0x80;
+
+pub(super) fn encode(word: Dtype, values: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    by_size!(word, write(word.is_float(), values, out));
+    Some(())
+}
+
+pub(super) fn decode(word: Dtype, reader: Reader<'_>, out: &mut [u8]) -> Result<()> {
+    by_size!(word, read(reader, out))
+}
+
+/// The low `width` bits, from 0 to 64.
+#[inline(always)]
+fn low(value: u64, width: u32) -> u64 {
+    value & !u64::MAX.unbounded_shl(width)
+}
+
+fn write<const SIZE: usize>(is_float: bool, values: &[u8], out: &mut Vec<u8>) {
+    let words = values.as_chunks::<SIZE>().0.iter().map(|word| word_from(word));
+    let top = 8 * SIZE as u32 - 1;
+    let (any, all) = words.clone().fold((0, u64::MAX), |(any, all), word| (any | word, all & word));
+    let signed = is_float && (any ^ all) >> top == 1;
+    let dropped = any.trailing_zeros().min(top - 1);
+    let width = top + 1 - u32::from(signed) - dropped;
+
+    let mut sample: Vec<u64> =
+        spread(words.clone()).map(|word| low(word >> dropped, width)).collect();
+    let half = sample.len() / 2;
+    // The centre's low bits say nothing, so only its top 16 are kept.
+    let coarse = width.saturating_sub(16);
+    let centre = *sample.select_nth_unstable(half).1 >> coarse;
+    let distance = |word: u64| {
+        let difference =
+            (word.wrapping_sub(centre << coarse) << (64 - width)) as i64 >> (64 - width);
+        (difference << 1 ^ difference >> 63) as u64
+    };
+    sample.iter_mut().for_each(|word| *word = distance(*word));
+    let shift = best_shift(&mut sample, width);
+
+    out.extend([dropped as u8 | if signed { SIGNED } else { 0 }, shift as u8]);
+    out.put_fixed(centre as u16);
+    let mut buffer = Scratch::<u8>::new(words.len() * (SIZE + 2) + 16);
+    let mut bits = BitWriter { bytes: &mut buffer, full: 0, pending: 0, count: 0 };
+    for word in words {
+        let distance = distance(word >> dropped);
+        let quotient = (distance >> shift).min(ESCAPE.into()) as u32;
+        let sign = word >> top & u64::from(signed);
+        let (before, stop) = (u32::from(signed) + quotient, u32::from(quotient < ESCAPE));
+        bits.put(sign | u64::from(stop) << before, before + stop);
+        let kept = if quotient == ESCAPE { width } else { shift };
+        bits.put(low(distance, kept.min(32)), kept.min(32));
+        if SIZE > 4 {
+            bits.put(low(distance, kept) >> 32, kept.saturating_sub(32));
+        }
+    }
+    let len = bits.full + usize::from(bits.count > 0);
+    out.extend_from_slice(&buffer[..len]);
+}
+
+/// Up to about a hundred of `words`, from all along them.
+fn spread(words: impl ExactSizeIterator<Item = u64>) -> impl Iterator<Item = u64> {
+    let stride = (words.len() / 64) | 1;
+    words.step_by(stride)
+}
+
+/// The cheapest number of plain low bits, which is close to the logarithm of a usual distance.
+fn best_shift(distances: &mut [u64], width: u32) -> u32 {
+    let usual = *distances.select_nth_unstable(distances.len() * 3 / 4).1;
+    let guess = usual.checked_ilog2().unwrap_or(0);
+    let cost = |&shift: &u32| -> u32 {
+        let bits = |distance: &u64| match distance >> shift {
+            quotient if quotient < ESCAPE.into() => quotient as u32 + shift,
+            _ => ESCAPE + width,
+        };
+        distances.iter().map(bits).sum()
+    };
+    (guess.saturating_sub(2)..=(guess + 1).min(width - 1)).min_by_key(cost).unwrap_or(0)
+}
+
+fn read<const SIZE: usize>(mut reader: Reader<'_>, out: &mut [u8]) -> Result<()> {
+    let [flags, shift] = reader.fixed::<[u8; 2]>()?;
+    let (signed, dropped) = (u32::from(flags & SIGNED != 0), u32::from(flags & !SIGNED));
+    let (top, shift) = (8 * SIZE as u32 - 1, u32::from(shift));
+    require(signed + dropped + shift <= top, "a Rice code is wider than its words")?;
+    let width = top + 1 - signed - dropped;
+    let centre = u64::from(reader.fixed::<u16>()?) << width.saturating_sub(16);
+
+    let (bytes, mut at) = (reader.0, 0);
+    for out in out.as_chunks_mut::<SIZE>().0 {
+        let start = bits_from(bytes, at);
+        let quotient = (start >> signed | 1 << ESCAPE).trailing_zeros();
+        let used = signed + quotient + u32::from(quotient < ESCAPE);
+        at += used as usize;
+        let (high, kept) =
+            if quotient == ESCAPE { (0, width) } else { (u64::from(quotient) << shift, shift) };
+        let mut rest = start >> used;
+        if SIZE > 4 {
+            rest = low(rest, 32) | bits_from(bytes, at + 32) << 32;
+        }
+        at += kept as usize;
+        let distance = high | low(rest, kept);
+        let difference = distance >> 1 ^ (distance & 1).wrapping_neg();
+        let word = (start & u64::from(signed)) << top
+            | low(centre.wrapping_add(difference), width) << dropped;
+        out.copy_from_slice(&word.to_le_bytes()[..SIZE]);
+    }
+    require(at.div_ceil(8) == bytes.len(), "a Rice code does not end where its words do")
+}
+
+/// At least 57 bits from bit number `at` on. Past the end they are zeros.
+#[inline(always)]
+fn bits_from(bytes: &[u8], at: usize) -> u64 {
+    let rest = bytes.get(at / 8..).unwrap_or_default();
+    rest.first_chunk().map_or_else(|| word_from(rest), |&next| u64::from_le_bytes(next)) >> (at % 8)
+}
+
+/// Stores a whole word each time, so it needs eight spare bytes and no branch.
+struct BitWriter<'a> {
+    bytes: &'a mut [u8],
+    full: usize,
+    pending: u64,
+    count: u32,
+}
+
+impl BitWriter<'_> {
+    /// `value` fits in `width` bits, 32 at most.
+    #[inline(always)]
+    fn put(&mut self, value: u64, width: u32) {
+        self.pending |= value << self.count;
+        self.count += width;
+        self.bytes[self.full..][..8].copy_from_slice(&self.pending.to_le_bytes());
+        self.full += self.count as usize / 8;
+        self.pending >>= self.count & !7;
+        self.count %= 8;
+    }
+}
