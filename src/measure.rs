@@ -14,7 +14,9 @@ const PIECE: usize = 4 << 20;
 pub fn laplacian(len: usize, std: f32, seed: u64) -> Vec<f32> {
     let mut random = fastrand::Rng::with_seed(seed);
     let scale = std / std::f32::consts::SQRT_2;
-    (0..len).map(|_| (1.0 - random.f32()).ln() * if random.bool() { scale } else { -scale }).collect()
+    (0..len)
+        .map(|_| (1.0 - random.f32()).ln() * if random.bool() { scale } else { -scale })
+        .collect()
 }
 
 /// The median seconds that `work` takes, over at least three runs and about `budget`.

@@ -1,27 +1,27 @@
 //! Weights to the indices of their nearest centres.
 
 use super::Settings;
-use super::fit::{Grid, Survey, blocks};
+use super::fit::{Grid, Located, Survey, blocks};
 use super::head::{Head, narrow, widen};
 use crate::Dtype;
 use crate::codec::{Distortion, EncodeError, Encoder, Input};
 use crate::scratch::Scratch;
+use crate::simd::{self, Kernel, LANES, Simd};
+
+/// Marks a bin in which the nearest centre changes.
+const SHARED: u16 = 1 << 15;
 
 pub(crate) struct CodebookEncoder {
     head: Head,
     dtype: Dtype,
     grid: Grid,
-    /// For each bin, the first cell that reaches into it.
-    first_cell: Vec<u16>,
-    cells: Vec<Cell>,
-}
-
-/// The weights that are nearest to one centre.
-#[derive(Clone, Copy)]
-struct Cell {
-    centre: f32,
-    /// The largest of them.
-    top: f32,
+    centres: Vec<f32>,
+    /// The largest weight that goes to each centre but the last.
+    tops: Vec<f32>,
+    /// For each bin, the centre of its lowest weights, and whether it is [`SHARED`].
+    by_bin: Vec<u16>,
+    /// The error is estimated from one weight in this many.
+    error_stride: usize,
 }
 
 pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<CodebookEncoder, EncodeError> {
@@ -37,16 +37,18 @@ pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<CodebookEnco
     let mut centres = widen(&narrow(&centres, dtype), dtype);
     centres.dedup();
 
-    let tops = centres.windows(2).map(|pair| halfway(pair[0], pair[1])).chain([f32::INFINITY]);
-    let cells: Vec<Cell> =
-        centres.iter().zip(tops).map(|(&centre, top)| Cell { centre, top }).collect();
-    let mut first_cell = Vec::with_capacity(grid.bins());
-    for (index, cell) in cells.iter().enumerate() {
-        first_cell.resize(grid.bin(grid.key(cell.top)) + 1, index as u16);
+    let tops: Vec<f32> = centres.windows(2).map(|pair| halfway(pair[0], pair[1])).collect();
+    let mut by_bin = Vec::with_capacity(grid.bins());
+    for (centre, &top) in (0..).zip(&tops) {
+        let bin = grid.bin(grid.key(top)) as usize;
+        by_bin.resize(bin + 1, centre);
+        by_bin[bin] |= SHARED;
     }
-    let origin = cells.partition_point(|cell| f64::from(cell.top) < grid.middle());
+    by_bin.resize(grid.bins(), tops.len() as u16);
+    let origin = tops.partition_point(|&top| f64::from(top) < grid.middle());
     let head = Head { coder: settings.entropy, origin, centres: narrow(&centres, dtype) };
-    Ok(CodebookEncoder { head, dtype, grid, first_cell, cells })
+    let error_stride = (input.layout.len >> 14).min(31) as usize | 1;
+    Ok(CodebookEncoder { head, dtype, grid, centres, tops, by_bin, error_stride })
 }
 
 /// The largest f32 that is no nearer to `above` than to `below`.
@@ -56,6 +58,40 @@ fn halfway(below: f32, above: f32) -> f32 {
     if f64::from(rounded) > exact { rounded.next_down() } else { rounded }
 }
 
+impl CodebookEncoder {
+    fn assign(&self, values: &[f32], bins: &[u32], indices: &mut [i32]) {
+        let (by_bin, origin) = (&self.by_bin[..], self.head.origin as i32);
+        for ((index, &bin), value) in indices.iter_mut().zip(bins).zip(values) {
+            let mut centre = by_bin[bin as usize];
+            if centre >= SHARED {
+                centre = self.nearest_from(centre - SHARED, *value);
+            }
+            *index = i32::from(centre) - origin;
+        }
+    }
+
+    #[cold]
+    fn nearest_from(&self, first: u16, value: f32) -> u16 {
+        let tops = &self.tops[usize::from(first)..];
+        first
+            + match *tops {
+                [top, next, ..] if value <= next => u16::from(value > top),
+                _ => tops.partition_point(|&top| value > top) as u16,
+            }
+    }
+
+    fn distortion(&self, values: &[f32], indices: &[i32]) -> Distortion {
+        let error = |(&value, &index): (&f32, &i32)| {
+            f64::from(value) - f64::from(self.centres[(index + self.head.origin as i32) as usize])
+        };
+        let errors = values.iter().zip(indices).step_by(self.error_stride).map(error);
+        let weight = values.len() as f64 / errors.len() as f64;
+        let noise = weight * errors.map(|error| error * error).sum::<f64>();
+        // One outlier can be most of the signal, so that is summed in full.
+        Distortion { signal: simd::run(Energy(values)), noise }
+    }
+}
+
 impl Encoder for CodebookEncoder {
     fn head(&self) -> Vec<u8> {
         self.head.write()
@@ -63,29 +99,33 @@ impl Encoder for CodebookEncoder {
 
     fn encode(&self, _: u64, values: &[u8], out: &mut Vec<u8>) -> Result<Distortion, EncodeError> {
         let mut indices = Scratch::<i32>::new(values.len() / self.dtype.size());
-        let mut unwritten = &mut indices[..];
-        let mut distortion = Distortion::default();
+        let (mut done, mut located, mut distortion) = (0, Located::EMPTY, Distortion::default());
         blocks(self.dtype, values, |values| {
-            let (grid, cells, first_cell) = (self.grid, &self.cells[..], &self.first_cell[..]);
-            let (origin, mut sums) = (self.head.origin as i32, Distortion::default());
-            let (keys, indices) = (grid.keys(values), unwritten.split_off_mut(..values.len()));
-            for ((&value, &key), index) in
-                values.iter().zip(&keys).zip(indices.expect("one a value"))
-            {
-                let mut cell = usize::from(first_cell[grid.bin(key)]);
-                // A bin often straddles two cells, and hardly ever more.
-                cell += usize::from(value > cells[cell].top);
-                if value > cells[cell].top {
-                    cell = cells.partition_point(|cell| value > cell.top);
-                }
-                *index = cell as i32 - origin;
-                let value = f64::from(value);
-                let error = value - f64::from(cells[cell].centre);
-                sums += Distortion { signal: value * value, noise: error * error };
-            }
-            distortion += sums;
+            let indices = &mut indices[done..][..values.len()];
+            self.grid.locate(values, &mut located);
+            self.assign(values, &located.bins, indices);
+            distortion += self.distortion(values, indices);
+            done += values.len();
         });
         self.head.coder.encode(&indices, out);
         Ok(distortion)
+    }
+}
+
+/// The sum of squares, in f64 so that it neither overflows nor underflows.
+struct Energy<'a>(&'a [f32]);
+
+impl Kernel for Energy<'_> {
+    type Output = f64;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) -> f64 {
+        let square = |&value: &f32| f64::from(value) * f64::from(value);
+        let (groups, rest) = self.0.as_chunks::<LANES>();
+        let mut sums = [0.0; LANES];
+        for group in groups {
+            sums.iter_mut().zip(group).for_each(|(sum, value)| *sum += square(value));
+        }
+        sums.into_iter().chain(rest.iter().map(square)).sum()
     }
 }

@@ -2,6 +2,7 @@
 //! decide which forms are worth trying.
 
 mod palette;
+mod plane;
 mod planes;
 mod rice;
 #[cfg(test)]

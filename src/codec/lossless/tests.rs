@@ -95,6 +95,15 @@ fn deltas_cost_their_size_not_their_width() {
 }
 
 #[test]
+fn rare_exponents_come_back_wherever_they_are() {
+    let len = LONG + 1;
+    for (every, most) in [(len - 2, 10.6), (len - 1, 10.6), (1000, 10.63), (100, 10.7)] {
+        let values = weights(len).enumerate().map(|(at, w)| if at % every == 0 { 1e30 } else { w });
+        assert_bits(Dtype::BF16, values.map(bf16::from_f32), most);
+    }
+}
+
+#[test]
 fn text_goes_through_zstd() {
     let header: String =
         (0..99).map(|at| format!(r#""layers.{at}.weight":{{"dtype":"F32"}},"#)).collect();
@@ -103,8 +112,8 @@ fn text_goes_through_zstd() {
 
 /// Words whose bytes are each constant, skewed or noise, drawn from few or many.
 fn tensors() -> impl Strategy<Value = (Dtype, Vec<u8>)> {
-    let len = prop_oneof![1..40_usize, 40..SHORT, SHORT..2 * SHORT];
-    let mask = prop_oneof![Just(0), Just(0xff), any::<u8>()];
+    let len = prop_oneof![1..40_usize, 40..SHORT, SHORT..2 * SHORT, 65_530..65_800_usize];
+    let mask = prop_oneof![Just(0), Just(0xff), Just(0x0f), Just(0xe0), any::<u8>()];
     let masks = prop::collection::vec((mask, any::<u8>()), 16);
     let kinds = prop_oneof![1..4_u64, 200..300_u64, Just(u64::MAX)];
     (prop::sample::select(Dtype::ALL), len, masks, kinds, any::<u64>()).prop_map(

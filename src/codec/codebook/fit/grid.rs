@@ -61,23 +61,20 @@ impl Grid {
         if distance < 0.0 { !key } else { key }
     }
 
-    /// The keys of up to [`BLOCK`] values.
-    #[inline(always)]
-    pub fn keys(&self, values: &[f32]) -> [i32; BLOCK] {
-        let mut keys = [0; BLOCK];
-        simd::run(Keys { grid: *self, values, keys: &mut keys });
-        keys
+    /// Fills `out` for as many of `values` as it has room for.
+    pub fn locate(&self, values: &[f32], out: &mut Located) {
+        simd::run(Locate { grid: *self, values, out });
     }
 
     /// Keys outside the grid get its last bin.
     #[inline(always)]
-    pub fn bin(&self, key: i32) -> usize {
-        ((key >> self.shift).wrapping_sub(self.first_bin) as u32 as usize).min(self.bins - 1)
+    pub fn bin(&self, key: i32) -> u32 {
+        ((key >> self.shift).wrapping_sub(self.first_bin) as u32).min(self.bins as u32 - 1)
     }
 
     /// Where in its bin a key lies.
     #[inline(always)]
-    pub fn place(&self, key: i32) -> u32 {
+    fn place(&self, key: i32) -> u32 {
         key as u32 & ((1 << self.shift) - 1)
     }
 
@@ -100,20 +97,32 @@ impl Grid {
     }
 }
 
-/// A plain loop, which the compiler vectorises for each back end.
-struct Keys<'a> {
-    grid: Grid,
-    values: &'a [f32],
-    keys: &'a mut [i32],
+/// The bins of a block of values, and their places in those bins.
+pub struct Located {
+    pub bins: [u32; BLOCK],
+    pub places: [u32; BLOCK],
 }
 
-impl Kernel for Keys<'_> {
+impl Located {
+    pub const EMPTY: Self = Self { bins: [0; BLOCK], places: [0; BLOCK] };
+}
+
+/// A plain loop, which the compiler vectorises for each back end.
+struct Locate<'a> {
+    grid: Grid,
+    values: &'a [f32],
+    out: &'a mut Located,
+}
+
+impl Kernel for Locate<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, _: S) {
-        for (key, &value) in self.keys.iter_mut().zip(self.values) {
-            *key = self.grid.key(value);
+        let Self { grid, values, out } = self;
+        for ((bin, place), &value) in out.bins.iter_mut().zip(&mut out.places).zip(values) {
+            let key = grid.key(value);
+            (*bin, *place) = (grid.bin(key), grid.place(key));
         }
     }
 }

@@ -7,7 +7,7 @@ mod regroup;
 mod start;
 mod survey;
 
-pub(super) use grid::Grid;
+pub(super) use grid::{Grid, Located};
 use points::Points;
 pub(super) use survey::{Survey, blocks};
 

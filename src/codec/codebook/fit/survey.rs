@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::grid::{BLOCK, Grid};
+use super::grid::{BLOCK, Grid, Located};
 use super::points::Points;
 use crate::codec::distinct::Distinct;
 use crate::codec::{EncodeError, Input};
@@ -17,9 +17,15 @@ use crate::{Dtype, Result};
 pub fn blocks(dtype: Dtype, values: &[u8], mut each: impl FnMut(&[f32])) {
     let mut block = [0.0; BLOCK];
     for bytes in values.chunks(BLOCK * dtype.size()) {
-        let block = &mut block[..bytes.len() / dtype.size()];
-        to_f32(dtype, bytes, block);
-        each(block);
+        each(match bytemuck::try_cast_slice(bytes) {
+            Ok(values) if dtype == Dtype::F32 => values,
+            _ => {
+                let block = &mut block[..bytes.len() / dtype.size()];
+                to_f32(dtype, bytes, block);
+                block
+            }
+        });
+        (0..bytes.len()).step_by(64).for_each(|at| simd::prefetch(bytes, at + 2 * bytes.len()));
     }
 }
 
@@ -79,10 +85,12 @@ impl Survey {
         let each = |_, values: &[u8]| {
             let mut bins = Scratch::<u64>::new(grid.bins());
             bins.fill(0);
+            let mut located = Located::EMPTY;
             blocks(input.layout.dtype, values, |values| {
+                grid.locate(values, &mut located);
                 let bins = &mut bins[..];
-                for &key in &grid.keys(values)[..values.len()] {
-                    bins[grid.bin(key)] += ONE + u64::from(grid.place(key));
+                for (&bin, &place) in located.bins[..values.len()].iter().zip(&located.places) {
+                    bins[bin as usize] += ONE + u64::from(place);
                 }
             });
             let mut totals = totals.lock().expect("no holder of the lock panics");
