@@ -1,9 +1,12 @@
 //! The command line, one file a command. It is in the library so that the Python package can ship it.
 
+mod analyze;
 mod compare;
 mod compress;
 mod decompress;
+mod design;
 mod inspect;
+mod plot;
 mod progress;
 mod text;
 mod verify;
@@ -46,6 +49,10 @@ enum Command {
     Verify(verify::Args),
     /// Measure the error between two checkpoints or archives
     Compare(compare::Args),
+    /// Design a dual-mode quantizer from its equations
+    Design(design::Args),
+    /// Measure how a checkpoint's weights fare under the dual-mode quantizer and its rivals
+    Analyze(analyze::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -107,6 +114,8 @@ fn execute(cli: Cli) -> Result<String> {
         Command::Inspect(args) => inspect::run(args, &context),
         Command::Verify(args) => verify::run(args, &context),
         Command::Compare(args) => compare::run(args, &context),
+        Command::Design(args) => design::run(args, &context),
+        Command::Analyze(args) => analyze::run(args, &context),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "dusq", &mut script);

@@ -69,7 +69,7 @@ impl Design {
         let large_step = optimal_step * reference_deviation;
 
         // By Lemma 1, choosing c is choosing the level at which the SQNR peaks.
-        let peak = maximize(range.at(0.0), level_of(reference_deviation), |level| {
+        let peak = maximize(range.low(), level_of(reference_deviation), |level| {
             let quantizer = Quantizer::uniform(optimal_step * deviation_at(level));
             range.average(|deviation| quantizer.sqnr(deviation))
         });

@@ -4,6 +4,7 @@ use std::f64::consts::SQRT_2;
 
 /// A symmetric quantizer with four output values: ±`inner` and ±`outer`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "encode", derive(serde::Serialize))]
 pub struct Quantizer {
     /// The magnitude at which the output changes from `inner` to `outer`.
     pub threshold: f64,
@@ -39,6 +40,12 @@ impl Quantizer {
     pub fn quantize(self, x: f64) -> f64 {
         let magnitude = if x.abs() < self.threshold { self.inner } else { self.outer };
         if x > 0.0 { magnitude } else { -magnitude }
+    }
+
+    /// The square of the difference between `x` and its output.
+    #[inline]
+    pub fn squared_error(self, x: f64) -> f64 {
+        (x - self.quantize(x)).powi(2)
     }
 
     /// The mean squared error on a Laplacian source of this deviation.

@@ -44,6 +44,16 @@ impl LevelRange {
         valid.then_some(Self { low, high }).ok_or(InvalidRange)
     }
 
+    /// The low end, in dB.
+    pub fn low(self) -> f64 {
+        self.low
+    }
+
+    /// The high end, in dB.
+    pub fn high(self) -> f64 {
+        self.high
+    }
+
     /// The level that is this fraction of the way from the low end to the high end.
     pub fn at(self, fraction: f64) -> f64 {
         self.low + fraction * (self.high - self.low)

@@ -9,6 +9,8 @@ mod tests;
 
 pub(crate) use decode::CodebookDecoder;
 pub(crate) use encode::fit;
+#[cfg(feature = "cli")]
+pub(crate) use fit::cluster_each;
 pub use fit::{Clustering, cluster};
 
 use crate::entropy::Coder;

@@ -63,17 +63,25 @@ pub fn cluster(values: &[f32], settings: &Settings) -> Result<Clustering> {
         source: &Memory(bytemuck::cast_slice::<_, u8>(values)),
         progress: &Progress::default(),
     };
-    let survey = Survey::new(&input, settings.clusters).map_err(|error| match error {
-        EncodeError::Unfit => {
-            Error::InvalidArgument("k-means needs one or more values, all finite".into())
+    match cluster_each(&input, &[*settings]) {
+        Ok(mut found) => Ok(found.remove(0)),
+        Err(EncodeError::Unfit) => {
+            Err(Error::InvalidArgument("k-means needs one or more values, all finite".into()))
         }
-        EncodeError::Failed(error) => error,
-    })?;
-    let points = survey.points(&input)?;
-    let Solution { start, cuts, iterations, converged } = solve(&points, settings);
+        Err(EncodeError::Failed(error)) => Err(error),
+    }
+}
+
+/// As [`cluster`], from several starts, with one histogram of the tensor for all of them.
+pub(crate) fn cluster_each(
+    input: &Input<'_>,
+    starts: &[Settings],
+) -> Result<Vec<Clustering>, EncodeError> {
+    let survey = Survey::new(input, starts.iter().map(|start| start.clusters).max().unwrap_or(2))?;
+    let points = survey.points(input)?;
     let middle = survey.grid.middle();
     let placed = |distances: &[f64]| distances.iter().map(|distance| middle + distance).collect();
-    Ok(Clustering {
+    let describe = |Solution { start, cuts, iterations, converged }| Clustering {
         start: placed(&start),
         centres: placed(&points.means(&cuts)),
         counts: cuts.windows(2).map(|run| points.moments(run[0], run[1]).count as u64).collect(),
@@ -82,7 +90,8 @@ pub fn cluster(values: &[f32], settings: &Settings) -> Result<Clustering> {
         signal: points.error_about(&[-middle]),
         start_error: points.error_about(&start),
         error: points.total_error(&cuts),
-    })
+    };
+    Ok(starts.iter().map(|settings| describe(solve(&points, settings))).collect())
 }
 
 struct Solution {

@@ -6,10 +6,7 @@ use dusq::theory::{Design, LevelRange, Quantizer, Scheme};
 use dusq::theory::{deviation_at, peak_deviation, switching_deviation};
 use proptest::prelude::*;
 
-#[track_caller]
-fn assert_near(actual: f64, expected: f64, tolerance: f64) {
-    assert!((actual - expected).abs() <= tolerance, "{actual} is not {expected} ± {tolerance}");
-}
+use crate::assert_near;
 
 #[test]
 fn the_default_design_is_the_papers() {
