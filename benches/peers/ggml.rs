@@ -17,7 +17,8 @@ struct Traits {
 }
 
 type Dequantize = unsafe extern "C" fn(*const c_void, *mut f32, i64);
-type Quantize = unsafe extern "C" fn(c_int, *const f32, *mut c_void, i64, i64, i64, *const f32) -> usize;
+type Quantize =
+    unsafe extern "C" fn(c_int, *const f32, *mut c_void, i64, i64, i64, *const f32) -> usize;
 
 /// `enum ggml_type`: every quantized type that needs no importance matrix and no search tables.
 /// Those with tables (IQ1 to IQ3) are the slowest both ways.
@@ -40,10 +41,14 @@ pub fn load(path: &Path) -> Result<Vec<Type>, libloading::Error> {
     unsafe {
         let library = Box::leak(Box::new(Library::new(path)?));
         let quantize = *library.get::<Quantize>("ggml_quantize_chunk")?;
-        let traits = library.get::<unsafe extern "C" fn(c_int) -> &'static Traits>("ggml_get_type_traits")?;
+        let traits = library
+            .get::<unsafe extern "C" fn(c_int) -> &'static Traits>("ggml_get_type_traits")?;
         let describe = |id| {
             let traits = traits(id);
-            let name = format!("ggml {} ({build})", CStr::from_ptr(traits.name).to_string_lossy().to_uppercase());
+            let name = format!(
+                "ggml {} ({build})",
+                CStr::from_ptr(traits.name).to_string_lossy().to_uppercase()
+            );
             let row_bytes = ROW / traits.block_len as usize * traits.block_bytes;
             Some(Type { name, id, row_bytes, quantize, dequantize: traits.to_float? })
         };
@@ -57,7 +62,15 @@ impl Type {
         out.resize(rows * self.row_bytes, 0);
         // SAFETY: both buffers hold `rows` rows.
         unsafe {
-            (self.quantize)(self.id, values.as_ptr(), out.as_mut_ptr().cast(), 0, rows as i64, ROW as i64, std::ptr::null());
+            (self.quantize)(
+                self.id,
+                values.as_ptr(),
+                out.as_mut_ptr().cast(),
+                0,
+                rows as i64,
+                ROW as i64,
+                std::ptr::null(),
+            );
         }
     }
 

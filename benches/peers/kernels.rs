@@ -31,12 +31,14 @@ struct Speeds {
 fn print_row(name: &str, speeds: Speeds) {
     let Speeds { encode, decode, cached, encode_two, decode_two } = speeds;
     let cell = |speed: f64| if speed == 0.0 { String::new() } else { format!("{speed:.2}") };
-    let cells = [encode, decode, cached, encode_two, decode_two].map(|speed| format!("{:>6}", cell(speed)));
+    let cells =
+        [encode, decode, cached, encode_two, decode_two].map(|speed| format!("{:>6}", cell(speed)));
     println!("| {name:<32} | {} |", cells.join(" | "));
 }
 
 pub fn run(types: &[ggml::Type]) -> dusq::Result<()> {
-    let pools = [1, 2].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().expect("threads"));
+    let pools = [1, 2]
+        .map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().expect("threads"));
     let values = laplacian(LARGE, STD, 1);
     let halves: Vec<_> = values.iter().map(|&value| f16::from_f32(value)).collect();
     let brains: Vec<_> = values.iter().map(|&value| bf16::from_f32(value)).collect();
@@ -45,10 +47,15 @@ pub fn run(types: &[ggml::Type]) -> dusq::Result<()> {
     println!("Billions of weights a second.\n");
     println!("| | encode | decode | decode in cache | encode, 2 threads | decode, 2 threads |");
     println!("| --- | --- | --- | --- | --- | --- |");
-    let [read, read_two] = [0, 1].map(|pool| speed(LARGE, &pools[pool], || read_pass(bytemuck::cast_slice(&values))));
-    let [fill, fill_two] = [0, 1].map(|pool| speed(LARGE, &pools[pool], || fill_pass(bytemuck::cast_slice_mut(&mut out))));
+    let [read, read_two] =
+        [0, 1].map(|pool| speed(LARGE, &pools[pool], || read_pass(bytemuck::cast_slice(&values))));
+    let [fill, fill_two] = [0, 1]
+        .map(|pool| speed(LARGE, &pools[pool], || fill_pass(bytemuck::cast_slice_mut(&mut out))));
     let cached = speed(SMALL, &pools[0], || fill_pass(bytemuck::cast_slice_mut(&mut out[..SMALL])));
-    print_row("plain read, plain fill", Speeds { encode: read, decode: fill, cached, encode_two: read_two, decode_two: fill_two });
+    print_row(
+        "plain read, plain fill",
+        Speeds { encode: read, decode: fill, cached, encode_two: read_two, decode_two: fill_two },
+    );
     let (best, ternary) = peers(types, &values, &mut out, &pools[0]);
 
     let mut ratios = Vec::new();
@@ -58,7 +65,10 @@ pub fn run(types: &[ggml::Type]) -> dusq::Result<()> {
         level.force()?;
         for (setting, options) in [("fitted", &fitted), ("published", &published)] {
             let single = dual(&values, options, &mut out, &pools)?;
-            let [half, brain] = [dual(&halves, options, &mut out, &pools)?, dual(&brains, options, &mut out, &pools)?];
+            let [half, brain] = [
+                dual(&halves, options, &mut out, &pools)?,
+                dual(&brains, options, &mut out, &pools)?,
+            ];
             for (dtype, speeds) in [("f32", single), ("f16", half), ("bf16", brain)] {
                 print_row(&format!("dusq {setting} {dtype} ({level})"), speeds);
             }
@@ -80,9 +90,14 @@ pub fn run(types: &[ggml::Type]) -> dusq::Result<()> {
         }
     }
     let names: Vec<_> = ratios.iter().map(|(name, _)| name.as_str()).collect();
-    println!("\n| ratio | target | {} |\n| --- | --- |{}", names.join(" | "), " --- |".repeat(names.len()));
+    println!(
+        "\n| ratio | target | {} |\n| --- | --- |{}",
+        names.join(" | "),
+        " --- |".repeat(names.len())
+    );
     for (row, (name, target)) in TARGETS.iter().enumerate() {
-        let cells: Vec<_> = ratios.iter().map(|(_, ratios)| format!("{:5.2}", ratios[row])).collect();
+        let cells: Vec<_> =
+            ratios.iter().map(|(_, ratios)| format!("{:5.2}", ratios[row])).collect();
         println!("| {name:<40} | {target:<17} | {} |", cells.join(" | "));
     }
     Ok(())
@@ -101,19 +116,36 @@ const TARGETS: [(&str, &str); 10] = [
     ("encode / plain read, 2 threads", "0.85"),
 ];
 
-fn dual<T: Element>(values: &[T], options: &Options, out: &mut [f32], pools: &[ThreadPool; 2]) -> dusq::Result<Speeds> {
+fn dual<T: Element>(
+    values: &[T],
+    options: &Options,
+    out: &mut [f32],
+    pools: &[ThreadPool; 2],
+) -> dusq::Result<Speeds> {
     let out = &mut bytemuck::cast_slice_mut::<_, T>(out)[..LARGE];
-    let (mut bytes, small) = (dusq::encode(values, options)?, dusq::encode(&values[..SMALL], options)?);
-    let [encode, encode_two] =
-        [0, 1].map(|pool| speed(LARGE, &pools[pool], || drop(dusq::encode_into(values, options, &mut bytes).expect("encodes"))));
-    let [decode, decode_two] = [0, 1].map(|pool| speed(LARGE, &pools[pool], || dusq::decode_into(&bytes, out).expect("decodes")));
-    let cached = speed(SMALL, &pools[0], || dusq::decode_into(&small, &mut out[..SMALL]).expect("decodes"));
+    let (mut bytes, small) =
+        (dusq::encode(values, options)?, dusq::encode(&values[..SMALL], options)?);
+    let [encode, encode_two] = [0, 1].map(|pool| {
+        speed(LARGE, &pools[pool], || {
+            drop(dusq::encode_into(values, options, &mut bytes).expect("encodes"))
+        })
+    });
+    let [decode, decode_two] = [0, 1].map(|pool| {
+        speed(LARGE, &pools[pool], || dusq::decode_into(&bytes, out).expect("decodes"))
+    });
+    let cached =
+        speed(SMALL, &pools[0], || dusq::decode_into(&small, &mut out[..SMALL]).expect("decodes"));
     Ok(Speeds { encode, decode, cached, encode_two, decode_two })
 }
 
 /// ggml's best in each column, and TQ2_0's encoder. All types race in the cache, and the best few
 /// go on to main memory.
-fn peers(types: &[ggml::Type], values: &[f32], out: &mut [f32], pool: &ThreadPool) -> (Speeds, f64) {
+fn peers(
+    types: &[ggml::Type],
+    values: &[f32],
+    out: &mut [f32],
+    pool: &ThreadPool,
+) -> (Speeds, f64) {
     let heat = |kind: &ggml::Type| {
         let mut bytes = Vec::new();
         let encode = speed(SMALL, pool, || kind.encode(&values[..SMALL], &mut bytes));

@@ -9,6 +9,7 @@ pub(crate) mod dual;
 mod input;
 pub(crate) mod lossless;
 mod registry;
+pub(crate) mod uniform;
 
 use std::ops::{AddAssign, Range};
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Decoder, EncodeError, Encoder, Input, Layout, codebook, dual, lossless};
+use super::{Decoder, EncodeError, Encoder, Input, Layout, codebook, dual, lossless, uniform};
 use crate::{Error, Result};
 
 /// A way to store a tensor. The discriminants are the format's codes.
@@ -20,13 +20,15 @@ pub enum Codec {
     /// 2 bits a weight at the speed of memory, for deltas, gradients and updates. It ruins a whole
     /// pretrained model.
     Dual = 1,
+    /// A uniform step with an entropy-coded index, which never clips. The least error at any size.
+    Uniform = 2,
     /// k-means for each tensor: every weight becomes the nearest of a few centres.
     Codebook = 3,
 }
 
 impl Codec {
     /// Every codec.
-    pub const ALL: &[Self] = &[Self::Lossless, Self::Dual, Self::Codebook];
+    pub const ALL: &[Self] = &[Self::Lossless, Self::Dual, Self::Uniform, Self::Codebook];
 
     pub(crate) fn from_code(code: u8) -> Result<Self> {
         let known = Self::ALL.iter().find(|codec| **codec as u8 == code);
@@ -37,6 +39,7 @@ impl Codec {
         Ok(match self {
             Self::Lossless => Box::new(lossless::Lossless::from_head(head, layout)?),
             Self::Dual => Box::new(dual::DualDecoder::new(head, layout)?),
+            Self::Uniform => Box::new(uniform::UniformDecoder::new(head, layout)?),
             Self::Codebook => Box::new(codebook::CodebookDecoder::new(head, layout)?),
         })
     }
@@ -53,6 +56,7 @@ impl fmt::Display for Codec {
 pub(crate) enum Method {
     Lossless,
     Dual(dual::Settings),
+    Uniform(uniform::Settings),
     Codebook(codebook::Settings),
 }
 
@@ -61,6 +65,7 @@ impl Method {
         match self {
             Self::Lossless => Codec::Lossless,
             Self::Dual(_) => Codec::Dual,
+            Self::Uniform(_) => Codec::Uniform,
             Self::Codebook(_) => Codec::Codebook,
         }
     }
@@ -69,6 +74,7 @@ impl Method {
         Ok(match self {
             Self::Lossless => Box::new(lossless::Lossless::new(input.layout.dtype)),
             Self::Dual(settings) => Box::new(dual::fit(input, settings)?),
+            Self::Uniform(settings) => Box::new(uniform::fit(input, settings)?),
             Self::Codebook(settings) => Box::new(codebook::fit(input, settings)?),
         })
     }

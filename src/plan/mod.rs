@@ -34,6 +34,7 @@ fn method(options: &Options) -> Result<Method> {
             .ok_or_else(|| Error::InvalidArgument("choose a codec with --codec".into()))?
         {
             Codec::Lossless => Method::Lossless,
+            Codec::Uniform => return Err(Error::InvalidArgument("uniform needs a step".into())),
             Codec::Codebook => Method::Codebook(Default::default()),
             Codec::Dual => Method::Dual(match (options.design, options.reference_std) {
                 (None, None) => dual::Settings::fitted(block)?,

@@ -1,6 +1,7 @@
 //! A distribution stored in two or three bytes: one of 16 bell shapes, its scale, and corrections
 //! for what quantizers and pruning do to it.
 
+use std::array::from_fn;
 use std::sync::OnceLock;
 
 use super::buckets::{BUCKETS, SYMBOLS, ZERO, parts};
@@ -74,7 +75,7 @@ fn side_bits(counts: &[f32; BUCKETS], shape: usize, scale: i32, odd: bool) -> f3
     });
     let mut sums = [0.0; 8];
     for (counts, prices) in counts.as_chunks::<8>().0.iter().zip(prices.as_chunks::<8>().0) {
-        sums = std::array::from_fn(|lane| sums[lane] + counts[lane] * prices[lane]);
+        sums = from_fn(|lane| sums[lane] + counts[lane] * prices[lane]);
     }
     sums.iter().sum()
 }
@@ -114,13 +115,11 @@ fn best_boost(counts: [f64; 2], weights: [f64; 2], unit: i32) -> i32 {
 
 impl Shaped {
     pub fn fit(counts: &[u32; SYMBOLS], odd: bool) -> Self {
-        let mut sides = [[0.0; BUCKETS]; 3];
-        for bucket in 2..BUCKETS {
-            let [positive, negative] = [ZERO + bucket, ZERO - bucket].map(|at| counts[at] as f32);
-            [sides[0][bucket], sides[1][bucket]] = [positive, negative];
-            sides[2][bucket] = positive + negative;
-        }
-        let [positive, negative, both] = &sides;
+        let beyond_one =
+            |bucket: usize, symbol: usize| if bucket > 1 { counts[symbol] as f32 } else { 0.0 };
+        let positive: &[f32; BUCKETS] = &from_fn(|bucket| beyond_one(bucket, ZERO + bucket));
+        let negative: &[f32; BUCKETS] = &from_fn(|bucket| beyond_one(bucket, ZERO - bucket));
+        let both: &[f32; BUCKETS] = &from_fn(|bucket| positive[bucket] + negative[bucket]);
 
         let mut above = both.iter().sum::<f32>() / 2.0;
         let median = both.iter().position(|count| {

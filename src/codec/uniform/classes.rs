@@ -1,0 +1,205 @@
+//! Sorting a chunk's values into classes by the scale of their row and column, so that each class
+//! can have probability tables of its own.
+
+use super::head::{Head, has_columns};
+use super::levels::{Levels, MISMATCH, SCALE_RANGE};
+use super::rows::{self, Segment, Segments, by_column};
+use crate::Result;
+use crate::codec::Layout;
+use crate::entropy::bits::{BitReader, BitWriter};
+use crate::entropy::math::log2;
+use crate::entropy::{Contexts, MOST_CLASSES};
+use crate::error::require;
+use crate::simd::{self, Kernel, LANES, Simd};
+
+/// Stands in for the length of rows that are too short or too long to have a scale.
+const RUN: u64 = 512;
+/// Magnitudes far below this many steps are all the same to a table.
+pub(super) const NEGLIGIBLE: f64 = 0.03;
+/// A row's level plus a column's lies within this of zero.
+const RANGE: i32 = 2 * SCALE_RANGE;
+
+/// The part that is the same for all chunks.
+pub(super) struct Columns {
+    row_len: u64,
+    trellis: bool,
+    /// In eighths of an octave, [`by_column`].
+    levels: Option<Vec<i32>>,
+}
+
+impl Columns {
+    pub fn new(head: &Head, layout: Layout) -> Self {
+        let levels = head.column_scales.as_ref().map(|levels| by_column(levels.iter()));
+        let row_len = if has_columns(layout) { layout.row_len } else { RUN };
+        Self { row_len, trellis: head.trellis, levels }
+    }
+}
+
+/// One chunk's classes. A value's is its level less `lowest`, over `1 << shift`, and clamped.
+pub(super) struct Classes<'a> {
+    columns: &'a Columns,
+    start: u64,
+    rows: Option<Levels>,
+    count: usize,
+    lowest: i32,
+    shift: u32,
+}
+
+impl<'a> Classes<'a> {
+    /// For the `len` values from number `start` on, which are in steps. `inverses` undoes the
+    /// columns' scales. Also returns the mean magnitude of the first class, as a logarithm.
+    pub fn fit(
+        columns: &'a Columns,
+        inverses: Option<&[f32]>,
+        (start, len): (u64, usize),
+        values: &[f32],
+    ) -> (Self, f64) {
+        let segments = Segments::new(columns.row_len, start, len);
+        let sums = rows::sums(segments.clone(), values, inverses);
+        let level = |(row, sum): (Segment, f32)| {
+            8.0 * log2(f64::from(sum) / row.values.len() as f64 + NEGLIGIBLE)
+        };
+        let (typical, rows) =
+            Levels::scales(segments.zip(sums).map(level).collect(), columns.row_len, 0.0);
+        let mut classes = Self { columns, start, rows, count: 1, lowest: 0, shift: 1 };
+        if classes.rows.is_some() || columns.levels.is_some() {
+            classes.divide(len);
+        }
+        let middle = classes.lowest + (1 << classes.shift) / 2 - 1;
+        (classes, (typical + f64::from(middle)) / 8.0)
+    }
+
+    /// Chooses the classes that save the most bits once their tables are paid for.
+    fn divide(&mut self, len: usize) {
+        let rows = shares(self.rows.iter().flat_map(Levels::iter));
+        let columns = self.columns.levels.iter().flat_map(|levels| &levels[..levels.len() - LANES]);
+        let columns = shares(columns.copied());
+        let mut values = [0.0; 2 * RANGE as usize + 1];
+        for (row, row_share) in rows {
+            for (column, share) in &columns {
+                values[(row + column + RANGE) as usize] += len as f64 * row_share * share;
+            }
+        }
+        // A table is charged for its bits, and for the time it takes to fit and to keep in cache.
+        let price = (22.0 + len as f64 / 2000.0) * if self.columns.trellis { 2.0 } else { 1.0 };
+        let mut least = f64::MAX;
+        for shift in 1..=4 {
+            let sizes: Vec<f64> = values.chunks(1 << shift).map(|part| part.iter().sum()).collect();
+            let mismatch = MISMATCH * f64::from(1 << (2 * shift));
+            let (kept, lost) = trim(&sizes, mismatch, price);
+            let tables = sizes[kept.clone()].iter().filter(|&&size| size > 0.0).count();
+            let bits = lost + price * tables as f64 + len as f64 * mismatch / 12.0;
+            if bits < least {
+                least = bits;
+                (self.count, self.shift) = (kept.len(), shift);
+                self.lowest = ((kept.start as i32) << shift) - RANGE;
+            }
+        }
+    }
+
+    pub fn contexts(&self) -> Contexts {
+        Contexts { classes: self.count, spacing: 1 << self.shift, trellis: self.columns.trellis }
+    }
+
+    /// Writes the classes of the chunk's values from number `at` on.
+    pub fn fill(&self, at: usize, out: &mut [u8]) {
+        match self.count {
+            1 => out.fill(0),
+            _ => simd::run(Fill { classes: self, at, out }),
+        }
+    }
+
+    pub fn write(&self, out: &mut BitWriter<'_>) {
+        out.unsigned(self.count as u32 - 1);
+        if self.count > 1 {
+            out.bits(self.shift - 1, 2);
+            out.signed(self.lowest);
+            Levels::write(self.rows.as_ref(), out);
+        }
+    }
+
+    pub fn read(
+        columns: &'a Columns,
+        start: u64,
+        len: usize,
+        bits: &mut BitReader<'_>,
+    ) -> Result<Self> {
+        let more = bits.unsigned()? as usize;
+        require(more < MOST_CLASSES, "a chunk has too many classes")?;
+        let mut classes = Self { columns, start, rows: None, count: more + 1, lowest: 0, shift: 1 };
+        if more > 0 {
+            (classes.shift, classes.lowest) = (bits.bits(2)? + 1, bits.signed()?);
+            require((-RANGE..=RANGE).contains(&classes.lowest), "a scale is out of range")?;
+            let rows = Segments::new(columns.row_len, start, len).total();
+            classes.rows = Levels::read(bits, rows, SCALE_RANGE)?;
+        }
+        Ok(classes)
+    }
+}
+
+/// Each level that occurs, with its share. No levels stand for all zeros.
+fn shares(levels: impl Iterator<Item = i32>) -> Vec<(i32, f64)> {
+    let mut counts = [0_u32; 2 * SCALE_RANGE as usize + 1];
+    levels.for_each(|level| counts[(level + SCALE_RANGE) as usize] += 1);
+    let total = match counts.iter().sum() {
+        0 => return vec![(0, 1.0)],
+        total => f64::from(total),
+    };
+    let seen = (-SCALE_RANGE..).zip(counts).filter(|(_, count)| *count > 0);
+    seen.map(|(level, count)| (level, f64::from(count) / total)).collect()
+}
+
+/// Merges the outermost of classes of these `sizes` inwards while that loses fewer bits than a
+/// table's `price`, or there are too many. Returns those that are left, and the bits lost.
+fn trim(sizes: &[f64], mismatch: f64, price: f64) -> (std::ops::Range<usize>, f64) {
+    let (mut ends, mut lost) = ([0, sizes.len() - 1], 0.0);
+    // For each end, the values merged into it, and the sum of their distances from it.
+    let (mut merged, mut distances) = ([0.0; 2], [0.0; 2]);
+    while ends[0] < ends[1] {
+        let moved = [0, 1].map(|end| merged[end] + sizes[ends[end]]);
+        let losses = [0, 1].map(|end| mismatch * (moved[end] + 2.0 * distances[end]));
+        let end = usize::from(losses[1] < losses[0]);
+        if losses[end] > price && ends[1] - ends[0] < MOST_CLASSES {
+            break;
+        }
+        lost += losses[end];
+        (merged[end], distances[end]) = (moved[end], distances[end] + moved[end]);
+        ends[end] = if end == 0 { ends[0] + 1 } else { ends[1] - 1 };
+    }
+    (ends[0]..ends[1] + 1, lost)
+}
+
+struct Fill<'a> {
+    classes: &'a Classes<'a>,
+    at: usize,
+    out: &'a mut [u8],
+}
+
+impl Kernel for Fill<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { classes, at, out } = self;
+        let (row_len, columns) = (classes.columns.row_len, classes.columns.levels.as_deref());
+        let (first_row, last) = (classes.start / row_len, s.splat_i(classes.count as i32 - 1));
+        for Segment { row, column, values } in
+            Segments::new(row_len, classes.start + at as u64, out.len())
+        {
+            let row = classes.rows.as_ref().map_or(0, |rows| rows.get((row - first_row) as usize));
+            // The last vector runs into the next segment, which then overwrites it.
+            for at in (0..values.len()).step_by(LANES) {
+                let mut level = s.splat_i(row - classes.lowest);
+                if let Some(columns) = columns {
+                    level = s.add_i(level, s.read(columns, column + at));
+                }
+                let class = s.min_i(s.max_i(s.sar(level, classes.shift), s.splat_i(0)), last);
+                let (class, out) = (s.upper_u8(s.shl(class, 24)), &mut out[values.start + at..]);
+                match out.first_chunk_mut() {
+                    Some(out) => *out = class,
+                    None => out.copy_from_slice(&class[..out.len()]),
+                }
+            }
+        }
+    }
+}

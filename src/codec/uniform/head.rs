@@ -1,0 +1,99 @@
+//! What is stored once for a tensor.
+
+use super::kernels::KERNEL;
+use super::levels::{FACTOR_RANGE, Levels, SCALE_RANGE};
+use crate::codec::Layout;
+use crate::entropy::INDEX_LIMIT;
+use crate::entropy::bits::{BitReader, BitWriter};
+use crate::entropy::math::exp2_eighths;
+use crate::error::require;
+use crate::wire::{Put, Reader};
+use crate::{Coder, Result};
+
+/// The unit of the means is within this many eighths of an octave of a step.
+pub(super) const MEAN_UNIT_RANGE: i32 = 8 * 21;
+
+/// What is taken off each column before quantizing, in steps.
+#[derive(Clone)]
+pub(super) struct Means {
+    /// In eighths of an octave.
+    pub unit: i32,
+    pub multiples: Vec<i32>,
+}
+
+impl Means {
+    pub fn iter(&self) -> impl Iterator<Item = f32> {
+        let unit = exp2_eighths(self.unit) as f32;
+        self.multiples.iter().map(move |&multiple| multiple as f32 * unit)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Head {
+    pub step: f32,
+    pub coder: Coder,
+    pub trellis: bool,
+    /// Whether each run of nine weights is transformed as a 3×3 kernel.
+    pub kernels: bool,
+    pub row_factors: Option<Levels>,
+    pub column_factors: Option<Levels>,
+    pub column_scales: Option<Levels>,
+    pub means: Option<Means>,
+}
+
+/// Whether the rows are of a length at which rows and columns can each have a scale.
+pub(super) fn has_columns(layout: Layout) -> bool {
+    (8..=1 << 16).contains(&layout.row_len) && layout.row_len < layout.len
+}
+
+impl Head {
+    /// Whether a weight of zero can differ from zero on the grid.
+    pub fn moves_zeros(&self) -> bool {
+        self.kernels || self.means.is_some()
+    }
+
+    pub fn write(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        out.put_fixed(self.step);
+        let mut bits = BitWriter::new(&mut out);
+        bits.bits(self.coder as u32, 2);
+        bits.flag(self.trellis);
+        bits.flag(self.kernels);
+        for levels in [&self.row_factors, &self.column_factors, &self.column_scales] {
+            Levels::write(levels.as_ref(), &mut bits);
+        }
+        bits.flag(self.means.is_some());
+        if let Some(means) = &self.means {
+            bits.signed(means.unit);
+            bits.list(&means.multiples);
+        }
+        out
+    }
+
+    pub fn read(bytes: &[u8], layout: Layout) -> Result<Self> {
+        let mut reader = Reader(bytes);
+        let step: f32 = reader.fixed()?;
+        require(step > 0.0 && step.is_finite(), "a step is not positive and finite")?;
+        let (rows, columns) = (layout.len / layout.row_len, layout.row_len);
+        let mut bits = BitReader::new(reader.0);
+        let mut head = Self {
+            step,
+            coder: Coder::from_id(bits.bits(2)? as u8)?,
+            trellis: bits.flag()?,
+            kernels: bits.flag()?,
+            row_factors: Levels::read(&mut bits, rows, FACTOR_RANGE)?,
+            column_factors: Levels::read(&mut bits, columns, FACTOR_RANGE)?,
+            column_scales: Levels::read(&mut bits, columns, SCALE_RANGE)?,
+            means: None,
+        };
+        if bits.flag()? {
+            let unit = bits.signed()?;
+            require(unit.unsigned_abs() <= MEAN_UNIT_RANGE as u32, "a scale is out of range")?;
+            head.means = Some(Means { unit, multiples: bits.list(columns, INDEX_LIMIT as u32)? });
+        }
+        let fits = (head.column_scales.is_none() || has_columns(layout))
+            && (!head.kernels || columns.is_multiple_of(KERNEL as u64));
+        require(fits, "a tensor's coding does not fit its shape")?;
+        bits.rest().finish().map(|()| head)
+    }
+}

@@ -1,0 +1,111 @@
+//! A list of logarithms, one for each row or column: step factors, or expected magnitudes.
+
+use crate::Result;
+use crate::entropy::bits::{BitReader, BitWriter, list_len};
+use crate::entropy::math::{exp2_eighths, nearest};
+use crate::error::require;
+
+/// Step factors are within this many eighths of an octave of 1.
+pub(super) const FACTOR_RANGE: i32 = 8 * 40;
+/// Likewise for the magnitudes of a row or column, against the typical one.
+pub(super) const SCALE_RANGE: i32 = 8 * 12;
+
+/// The bits that a weight loses to a scale that is wrong by an eighth of an octave. The loss
+/// grows as the square; this lies between the Laplacian's and the Gaussian's.
+pub(super) const MISMATCH: f64 = 0.009;
+/// About what the tables of a second class cost.
+const FIRST_TABLES: f64 = 40.0;
+
+#[derive(Clone, Debug)]
+pub(super) struct Levels {
+    /// The base-2 logarithm of the unit, in eighths of an octave.
+    shift: u32,
+    centre: i32,
+    /// From the centre, in units.
+    offsets: Vec<i32>,
+}
+
+fn median(values: &[f64]) -> f64 {
+    let mut some: Vec<_> = values.iter().copied().step_by(values.len() / 256 + 1).collect();
+    let middle = some.len() / 2;
+    *some.select_nth_unstable_by(middle, f64::total_cmp).1
+}
+
+impl Levels {
+    /// Rounds `eighths`, each of which serves `weights` weights, to the unit at which a finer one
+    /// would cost more bits than it saves.
+    fn rounded(eighths: &[f64], centre: i32, weights: u64, finest: u32, range: i32) -> Self {
+        let shift = (10_u32.saturating_sub(weights.max(1).ilog2()) / 2).clamp(finest, 3);
+        let (low, high) = (-((range + centre) >> shift), (range - centre) >> shift);
+        let per_unit = 1.0 / f64::from(1 << shift);
+        let offset = |level: &f64| nearest((level - f64::from(centre)) * per_unit).clamp(low, high);
+        Self { shift, centre, offsets: eighths.iter().map(offset).collect() }
+    }
+
+    pub fn factors(eighths: &[f64], weights: u64) -> Self {
+        let centre = nearest(median(eighths)).clamp(-FACTOR_RANGE, FACTOR_RANGE);
+        Self::rounded(eighths, centre, weights, 0, FACTOR_RANGE)
+    }
+
+    /// The typical one of `eighths`, and the levels relative to it if they save more than they
+    /// cost. `noise` is their variance due to sampling.
+    pub fn scales(mut eighths: Vec<f64>, weights: u64, noise: f64) -> (f64, Option<Self>) {
+        let typical = median(&eighths);
+        eighths.iter_mut().for_each(|level| *level -= typical);
+        let levels = Self::rounded(&eighths, 0, weights, 1, SCALE_RANGE);
+        let closer = |(&ideal, level): (&f64, i32)| {
+            let off = ideal - f64::from(level);
+            ideal * ideal - off * off - 2.0 * noise
+        };
+        let saved =
+            MISMATCH * weights as f64 * eighths.iter().zip(levels.iter()).map(closer).sum::<f64>();
+        (typical, (saved > FIRST_TABLES + levels.stored_bits() as f64).then_some(levels))
+    }
+
+    /// In eighths of an octave.
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> i32 {
+        self.centre + (self.offsets[index] << self.shift)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = i32> {
+        (0..self.offsets.len()).map(|index| self.get(index))
+    }
+
+    /// `convert` of 2 to the power of each level.
+    pub fn powers(&self, convert: impl Fn(f64) -> f32) -> impl Iterator<Item = f32> {
+        // Few levels differ, and each power takes three square roots.
+        let mut known = [0.0; 2 * FACTOR_RANGE as usize + 1];
+        self.iter().map(move |level| {
+            let power = &mut known[(level + FACTOR_RANGE) as usize];
+            if *power == 0.0 {
+                *power = convert(exp2_eighths(level));
+            }
+            *power
+        })
+    }
+
+    pub fn stored_bits(&self) -> u64 {
+        3 + list_len(&self.offsets)
+    }
+
+    pub fn write(levels: Option<&Self>, out: &mut BitWriter<'_>) {
+        out.flag(levels.is_some());
+        if let Some(levels) = levels {
+            out.bits(levels.shift, 2);
+            out.signed(levels.centre);
+            out.list(&levels.offsets);
+        }
+    }
+
+    pub fn read(bits: &mut BitReader<'_>, len: u64, range: i32) -> Result<Option<Self>> {
+        if !bits.flag()? {
+            return Ok(None);
+        }
+        let (shift, centre) = (bits.bits(2)?, bits.signed()?);
+        let levels = Self { shift, centre, offsets: bits.list(len, 2 * range as u32)? };
+        let valid = |level| (-range..=range).contains(&level);
+        require(valid(centre) && levels.iter().all(valid), "a scale is out of range")?;
+        Ok(Some(levels))
+    }
+}

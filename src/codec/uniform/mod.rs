@@ -1,0 +1,48 @@
+//! A uniform grid with an unbounded, entropy-coded index, so that nothing is ever clipped.
+//!
+//! Weights are measured in steps (`transform`), rounded or led through a trellis (`quantize`), and
+//! coded with tables that follow the scale of their row and column (`classes`).
+//! `docs/format/uniform.md` has the layout.
+
+mod classes;
+mod decode;
+mod encode;
+mod estimate;
+mod fit;
+mod head;
+mod kernels;
+mod levels;
+mod quantize;
+mod rows;
+mod transform;
+mod zeros;
+
+use std::sync::Arc;
+
+pub(crate) use decode::UniformDecoder;
+pub(crate) use estimate::{Estimate, Estimator};
+pub(crate) use fit::fit;
+
+use crate::Coder;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Settings {
+    /// The spacing of the grid. The mean squared error is `step² / 12` without the trellis. With
+    /// it, which uses every other point at a time, it is about `step² / 4`, for a bit less.
+    pub step: f64,
+    /// Without it the codec is the plain quantizer: it rounds each weight to the nearest point.
+    /// With it, column means and 3×3 kernels are also transformed where that saves bits.
+    pub trellis: bool,
+    pub entropy: Coder,
+    /// A factor on the step for each row. Factors are rounded, more coarsely where each serves
+    /// few weights.
+    pub row_factors: Option<Arc<[f32]>>,
+    pub column_factors: Option<Arc<[f32]>>,
+}
+
+impl Settings {
+    /// One step for the whole tensor, with the trellis and rANS.
+    pub fn new(step: f64) -> Self {
+        Self { step, trellis: true, entropy: Coder::Rans, row_factors: None, column_factors: None }
+    }
+}

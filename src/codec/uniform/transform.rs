@@ -1,0 +1,162 @@
+//! From weights to multiples of their steps, and back.
+
+use std::marker::PhantomData;
+
+use super::head::Head;
+use super::kernels;
+use super::rows::{self, Segment, Segments, by_column};
+use crate::Dtype;
+use crate::codec::{Layout, Output};
+use crate::simd::{self, Float, Kernel, LANES, Simd, with_float};
+
+/// How far ahead of the loads memory is requested, in bytes.
+const PREFETCH: usize = 4096;
+
+pub(super) struct Transform {
+    dtype: Dtype,
+    /// The whole tensor counts as one row if nothing differs by row or column.
+    row_len: u64,
+    /// One for each row, or one for all.
+    steps: Vec<f32>,
+    factors: Option<Vec<f32>>,
+    means: Option<Vec<f32>>,
+    pub kernels: bool,
+}
+
+impl Transform {
+    pub fn new(head: &Head, layout: Layout) -> Self {
+        let step =
+            |factor| ((f64::from(head.step) * factor) as f32).clamp(f32::from_bits(1), f32::MAX);
+        let plain =
+            head.row_factors.is_none() && head.column_factors.is_none() && head.means.is_none();
+        Self {
+            dtype: layout.dtype,
+            row_len: if plain { layout.len } else { layout.row_len },
+            steps: head
+                .row_factors
+                .as_ref()
+                .map_or(vec![head.step], |rows| rows.powers(step).collect()),
+            factors: head
+                .column_factors
+                .as_ref()
+                .map(|levels| by_column(levels.powers(|f| f as f32))),
+            means: head.means.as_ref().map(|means| by_column(means.iter())),
+            kernels: head.kernels,
+        }
+    }
+
+    pub fn segments(&self, start: u64, len: usize) -> Segments {
+        Segments::new(self.row_len, start, len)
+    }
+
+    #[inline(always)]
+    pub fn step(&self, row: u64) -> f32 {
+        *self.steps.get(row as usize).unwrap_or(&self.steps[0])
+    }
+
+    /// The factors on the step, [`by_column`].
+    pub fn factors(&self) -> Option<&[f32]> {
+        self.factors.as_deref()
+    }
+
+    /// Measures the weights from number `start` on in steps, and returns their sum of squares.
+    /// `out` is longer by a vector, which is left unspecified.
+    pub fn forward(&self, start: u64, weights: &[u8], out: &mut [f32]) -> f64 {
+        let energy = with_float!(self.dtype, T => {
+            simd::run(Forward::<T> { transform: self, start, weights, out, float: PhantomData })
+        });
+        if self.kernels {
+            let whole = kernels::whole(start, weights.len() / self.dtype.size());
+            kernels::transform(&mut out[whole], false);
+        }
+        energy
+    }
+
+    /// Undoes [`Self::forward`] but for the kernels. `values` is longer than `out` by a vector.
+    pub fn backward(&self, start: u64, values: &[f32], out: Output<'_>) {
+        with_float!(self.dtype, T => {
+            simd::run(Backward::<T> { transform: self, start, values, out, float: PhantomData });
+        });
+    }
+}
+
+struct Forward<'a, T> {
+    transform: &'a Transform,
+    start: u64,
+    weights: &'a [u8],
+    out: &'a mut [f32],
+    float: PhantomData<T>,
+}
+
+impl<T: Float> Kernel for Forward<'_, T> {
+    type Output = f64;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) -> f64 {
+        let Self { transform, start, weights, out, .. } = self;
+        let (factors, means) = (transform.factors(), transform.means.as_deref());
+        let mut energy = 0.0;
+        for Segment { row, column, values } in transform.segments(start, weights.len() / T::SIZE) {
+            let (step, mut squares) = (transform.step(row), s.splat(0.0));
+            // The last vector runs into the next segment, which then overwrites it.
+            for at in (0..values.len()).step_by(LANES) {
+                let bytes = &weights[(values.start + at) * T::SIZE..];
+                simd::prefetch(bytes, PREFETCH);
+                let whole = bytes.len() >= T::VECTOR;
+                let weight = if whole { T::load(s, bytes, 0) } else { T::load_partial(s, bytes) };
+                // A subnormal step has no inverse to multiply by.
+                let mut value = s.div(weight, s.splat(step));
+                squares = s.add(squares, rows::first(s, values.len() - at, s.mul(value, value)));
+                if let Some(factors) = factors {
+                    value = s.div(value, s.read(factors, column + at));
+                }
+                if let Some(means) = means {
+                    value = s.sub(value, s.read(means, column + at));
+                }
+                s.write(value, out, values.start + at);
+            }
+            energy += f64::from(s.sum(squares)) * f64::from(step) * f64::from(step);
+        }
+        energy
+    }
+}
+
+struct Backward<'a, T> {
+    transform: &'a Transform,
+    start: u64,
+    values: &'a [f32],
+    out: Output<'a>,
+    float: PhantomData<T>,
+}
+
+impl<T: Float> Kernel for Backward<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { transform, start, values: all, out, .. } = self;
+        let (factors, means) = (transform.factors(), transform.means.as_deref());
+        for Segment { row, column, values } in transform.segments(start, out.bytes.len() / T::SIZE)
+        {
+            let step = s.splat(transform.step(row));
+            // The last vector runs into the next segment, which then overwrites it.
+            for at in (0..values.len()).step_by(LANES) {
+                let mut value = s.read(all, values.start + at);
+                if let Some(means) = means {
+                    value = s.add(value, s.read(means, column + at));
+                }
+                if let Some(factors) = factors {
+                    value = s.mul(value, s.read(factors, column + at));
+                }
+                let weight = T::saturate(s, s.mul(value, step));
+                let bytes = &mut out.bytes[(values.start + at) * T::SIZE..];
+                if bytes.len() >= T::VECTOR {
+                    simd::prefetch(bytes, 2 * PREFETCH);
+                    T::store(s, weight, bytes, 0);
+                } else {
+                    T::store_partial(s, weight, bytes);
+                }
+            }
+        }
+    }
+}
