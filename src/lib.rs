@@ -61,8 +61,9 @@ mod restore;
 #[cfg(feature = "encode")]
 pub use {
     compare::{Comparison, Difference, TensorComparison, compare},
-    driver::{Report, compress, encode, encode_into},
+    driver::{PlannedTensor, Report, compress, encode, encode_into},
     options::Options,
+    plan::Rule,
     restore::{RestoreOptions, RestoreReport, decompress},
 };
 

@@ -3,25 +3,71 @@
 use std::path::PathBuf;
 
 use crate::theory::DualMode;
-use crate::{Codec, Progress};
+use crate::{Codec, Coder, Progress, Rule};
 
 /// Options of [`compress`](crate::compress) and [`encode`](crate::encode), named as on the command
-/// line.
+/// line. The defaults keep a model working. Options that contradict each other are an error.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct Options {
-    /// How to store the weights.
+    /// How to store the weights; by default, uniform. Biases, norms, masks and the like stay exact.
     #[cfg_attr(feature = "cli", arg(long))]
     pub codec: Option<Codec>,
-    /// dual: samples a block, a power of two from 16 to 4096 [default: 128].
-    #[cfg_attr(feature = "cli", arg(long, value_name = "M"))]
+    /// Make the whole archive this many bits a weight, or up to 1% less, and share them between
+    /// the tensors so as to do the least damage. With no size or precision given, tensors get about
+    /// 6.5 bits, which keeps a model working.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "B", help_heading = "Size and quality"))]
+    pub bits: Option<f64>,
+    /// The same for a size in bytes, such as 700MB or 1.5GiB.
+    #[cfg_attr(feature = "cli", arg(long, value_parser = read_size, help_heading = "Size and quality"))]
+    pub size: Option<u64>,
+    /// Give every quantized tensor at least this signal-to-quantization-noise ratio.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DB", help_heading = "Size and quality"))]
+    pub sqnr: Option<f64>,
+    /// Keep the tensors whose names match exact. May be repeated.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "GLOB", help_heading = "Size and quality"))]
+    pub keep: Vec<String>,
+    /// Give matching tensors another codec or precision, as in `lm_head.*:bits=8` or
+    /// `*.mlp.*:codebook,clusters=16`. The settings are a codec, bits, sqnr, step, clusters and
+    /// block. May be repeated; the last rule that matches wins.
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "GLOB:SETTINGS", help_heading = "Size and quality")
+    )]
+    pub rule: Vec<Rule>,
+    /// Report what each tensor would get and the predicted size, and write nothing.
+    #[cfg_attr(feature = "cli", arg(long, help_heading = "Size and quality"))]
+    pub dry_run: bool,
+    /// The spacing of the grid, the same for every tensor.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "X", help_heading = "The uniform codec"))]
+    pub step: Option<f64>,
+    /// Round each weight to the nearest point: faster, but a third more error at the same size.
+    #[cfg_attr(feature = "cli", arg(long, help_heading = "The uniform codec"))]
+    pub no_trellis: bool,
+    /// The entropy coder, for the codebook codec too; by default, rans.
+    #[cfg_attr(feature = "cli", arg(long, help_heading = "The uniform codec"))]
+    pub entropy: Option<Coder>,
+    /// The centres for each tensor, from 2 to 4096; by default, 256.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "K", help_heading = "The codebook codec"))]
+    pub clusters: Option<usize>,
+    /// How far the starting centres follow the weights' density, from 0 (evenly spaced) to 1; by
+    /// default, 0.75.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "F", help_heading = "The codebook codec"))]
+    pub pdf_factor: Option<f64>,
+    /// Bound that density from below only.
+    #[cfg_attr(feature = "cli", arg(long, help_heading = "The codebook codec"))]
+    pub no_upper_bound: bool,
+    /// Stop where Lloyd's iteration does, as the published method does.
+    #[cfg_attr(feature = "cli", arg(long, help_heading = "The codebook codec"))]
+    pub plain_lloyd: bool,
+    /// Samples a block, a power of two from 16 to 4096; by default, 128.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "M", help_heading = "The dual codec"))]
     pub block: Option<usize>,
-    /// dual: use the published quantizer for a source of this deviation, with no fitting or
-    /// rotation.
-    #[cfg_attr(feature = "cli", arg(long, value_name = "S"))]
+    /// Use the published quantizer for a source of this deviation, with no fitting or rotation.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "S", help_heading = "The dual codec"))]
     pub reference_std: Option<f64>,
-    /// dual: use the quantizer that `dusq design --json` wrote, with no fitting or rotation.
-    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", value_parser = read_design))]
+    /// Use the quantizer that `dusq design --json` wrote, with no fitting or rotation.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", value_parser = read_design, help_heading = "The dual codec"))]
     pub design: Option<DualMode>,
     /// Store differences from this checkpoint or archive, which is then needed to decompress.
     /// Repeat it for that archive's own bases, unless they lie beside it.
@@ -48,4 +94,9 @@ impl Options {
 #[cfg(feature = "cli")]
 fn read_design(path: &str) -> std::io::Result<DualMode> {
     Ok(serde_json::from_reader(std::io::BufReader::new(std::fs::File::open(path)?))?)
+}
+
+#[cfg(feature = "cli")]
+fn read_size(text: &str) -> Result<u64, parse_size::Error> {
+    parse_size::parse_size(text)
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, text};
-use crate::{Codec, Error, Options, Report, Result};
+use crate::{Codec, Error, Options, PlannedTensor, Report, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -38,16 +38,32 @@ fn default_output(input: &Path) -> Result<PathBuf> {
     Ok(name.into())
 }
 
+/// Below this SQNR, which is that of about 3 bits a weight, a whole model is badly damaged.
+const RUINOUS_SQNR: f64 = 17.0;
+
+fn plan_table(tensors: &[PlannedTensor]) -> String {
+    let labels = text::labels(tensors.iter().map(|tensor| (&*tensor.file, &*tensor.name)));
+    let rows = labels.into_iter().zip(tensors).map(|(label, tensor)| {
+        let codec = format!("{}{}", tensor.codec, if tensor.delta { " delta" } else { "" });
+        let (shape, bits) =
+            (format!("{:?}", tensor.shape), format!("{:.2}", tensor.bits_per_weight));
+        vec![label, shape, tensor.dtype.to_string(), codec, bits]
+    });
+    text::table(&["tensor", "shape", "dtype", "codec", "bits/weight"], 4, rows)
+}
+
 fn summary(report: &Report, output: &Path, options: &Options) -> String {
-    let mut lines = vec![format!(
-        "Wrote {}: {} to {}, {:.2} times smaller, {:.3} bits a weight, in {:.2} s.",
-        text::path(output),
+    let sizes = format!(
+        "{} to {}, {:.2} times smaller, {:.3} bits a weight",
         text::size(report.input_bytes),
         text::size(report.output_bytes),
         report.ratio,
         report.bits_per_weight,
-        report.seconds,
-    )];
+    );
+    let mut lines = vec![match &report.plan {
+        Some(plan) => format!("{}\n\nNothing was written. Predicted: {sizes}.", plan_table(plan)),
+        None => format!("Wrote {}: {sizes}, in {:.2} s.", text::path(output), report.seconds),
+    }];
     lines.push(if report.lossy {
         let sqnr =
             report.estimated_sqnr_db.map(|sqnr| format!(", at an estimated SQNR of {sqnr:.1} dB"));
@@ -68,6 +84,8 @@ fn summary(report: &Report, output: &Path, options: &Options) -> String {
         ));
     } else if options.codec == Some(Codec::Dual) && report.lossy {
         lines.push("Two bits a weight ruin a pretrained model, so keep the original. dual suits deltas (--base).".into());
+    } else if report.tensors > 1 && report.estimated_sqnr_db.is_some_and(|db| db < RUINOUS_SQNR) {
+        lines.push("So few bits badly damage a pretrained model, so keep the original.".into());
     }
     if !report.left_out.is_empty() {
         lines.push(format!(

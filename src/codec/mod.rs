@@ -70,6 +70,15 @@ impl From<Error> for EncodeError {
     }
 }
 
+/// `None` if the values are unfit for the codec.
+pub(crate) fn fitting<T>(result: Result<T, EncodeError>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(EncodeError::Unfit) => Ok(None),
+        Err(EncodeError::Failed(error)) => Err(error),
+    }
+}
+
 /// Sums of squares of values and of their errors. Encoders may estimate them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Distortion {
@@ -81,6 +90,14 @@ impl Distortion {
     /// In decibels, or `None` where there is no error.
     pub fn sqnr(self) -> Option<f64> {
         (self.noise != 0.0).then(|| 10.0 * (self.signal / self.noise).log10())
+    }
+}
+
+impl std::iter::Sum for Distortion {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|part| total += part);
+        total
     }
 }
 

@@ -1,5 +1,6 @@
 //! Compression from end to end, for every codec: items, plan, chunks in parallel, index.
 
+mod dry_run;
 mod duplicates;
 mod items;
 mod pipeline;
@@ -9,27 +10,20 @@ use std::path::Path;
 use std::time::Instant;
 
 pub(crate) use items::Item;
-pub use report::Report;
+pub use report::{PlannedTensor, Report};
 
-use crate::archive::{Index, Sink, Writer};
+use crate::archive::{Index, Sink, Stream, Writer};
 use crate::checkpoint::Reading;
-use crate::codec::Method;
 use crate::output::OutputFile;
+use crate::plan::{DEFAULT_LEVEL, Forecast, Plan};
 use crate::{Checkpoint, Element, Options, Result, SimdLevel, plan};
-
-/// What the plan gives an item.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Choice {
-    pub method: Method,
-    /// Whether its difference from the base is coded. Only an item with a base may say so.
-    pub delta: bool,
-}
 
 /// Compresses the checkpoint `src` into the archive `dst`, which appears whole or not at all.
 ///
 /// Unless `options.no_mmap`, the inputs are mapped and must not change during the call.
 pub fn compress(src: impl AsRef<Path>, dst: impl AsRef<Path>, options: &Options) -> Result<Report> {
     let started = Instant::now();
+    plan::check(options)?;
     let report = reading(options).open(src.as_ref(), &[])?.compress(dst, options)?;
     Ok(Report { seconds: started.elapsed().as_secs_f64(), ..report })
 }
@@ -54,6 +48,9 @@ impl Checkpoint<'_> {
     /// Compresses it into the archive `dst`, which appears whole or not at all.
     pub fn compress(&self, dst: impl AsRef<Path>, options: &Options) -> Result<Report> {
         let base = open_base(options)?;
+        if options.dry_run {
+            return self.write(base.as_ref(), options, &mut dry_run::Discard);
+        }
         let inputs: Vec<_> =
             base.iter().flat_map(|base| &base.origins).chain(&self.origins).cloned().collect();
         let mut output = OutputFile::create(dst.as_ref(), options.force, &inputs)?;
@@ -63,6 +60,7 @@ impl Checkpoint<'_> {
 
     /// Compresses it into an archive in memory, replacing the contents of `out`.
     pub fn encode_into(&self, options: &Options, out: &mut Vec<u8>) -> Result<Report> {
+        out.clear();
         self.write(open_base(options)?.as_ref(), options, out)
     }
 
@@ -75,20 +73,40 @@ impl Checkpoint<'_> {
         let started = Instant::now();
         SimdLevel::current()?;
         let (items, contents) = items::collect(self, base, &options.progress)?;
-        let choices = plan::plan(&items, options)?;
+        let plan = Plan::new(&items, options)?;
+        let index = |streams: Vec<Stream>, place: &dyn Fn(usize) -> usize| {
+            let uses_base = streams.iter().any(|stream| stream.base.is_some());
+            let base_name = if uses_base { base_name(&options.base[0]) } else { String::new() };
+            let places = |items: &Vec<usize>| items.iter().map(|&item| place(item)).collect();
+            Index { base_name, streams, contents: contents.iter().map(places).collect() }
+        };
+        let predict = |forecasts: &[Forecast]| {
+            let index = index(dry_run::streams(&items, forecasts), &|item| item);
+            dry_run::size(&index, &self.manifest).map(|size| (index, size))
+        };
+        let mut write = |level: f64| {
+            if options.dry_run {
+                let forecasts = plan.forecasts(level)?;
+                let (index, size) = predict(&forecasts)?;
+                let distortion = forecasts.iter().map(|forecast| forecast.cost.distortion);
+                let report = Report::new(self, &index, size, distortion.sum(), started.elapsed());
+                return Ok((size, report.with_plan(self, &index)));
+            }
+            let mut writer = Writer::new(sink)?;
+            let written = pipeline::run(&items, &plan, level, &mut writer, &options.progress)?;
+            let index = index(written.streams, &|item| written.places[item]);
+            let size = writer.finish(&index, &self.manifest)?;
+            Ok((size, Report::new(self, &index, size, written.distortion, started.elapsed())))
+        };
 
-        let mut writer = Writer::new(sink)?;
-        let written = pipeline::run(&items, &choices, &mut writer, &options.progress)?;
-        let contents = contents
-            .iter()
-            .map(|items| items.iter().map(|&item| written.places[item]).collect())
-            .collect();
-        let mut index = Index { base_name: String::new(), streams: written.streams, contents };
-        if index.streams.iter().any(|stream| stream.base.is_some()) {
-            index.base_name = base_name(&options.base[0]);
-        }
-        let size = writer.finish(&index, &self.manifest)?;
-        Ok(Report::new(self, &index, size, written.distortion, started.elapsed()))
+        let Some(limit) = plan::limit(options, &self.manifest) else {
+            return write(DEFAULT_LEVEL).map(|(_, report)| report);
+        };
+        let survey = plan.survey()?;
+        // The index hardly changes with the level.
+        let frame = predict(&survey.at(DEFAULT_LEVEL).collect::<Vec<_>>())?.1 as f64
+            - survey.bytes(DEFAULT_LEVEL);
+        plan::meet(limit, |level| frame + survey.bytes(level), write)
     }
 }
 

@@ -5,12 +5,13 @@
 
 use std::cell::Cell;
 
+use super::Item;
 use super::items::View;
-use super::{Choice, Item};
 use crate::archive::{Stream, Writer, checksum};
-use crate::codec::{CHUNK_LEN, Distortion, EncodeError, Encoder, Method};
+use crate::codec::{CHUNK_LEN, Distortion, EncodeError, Encoder, fitting};
+use crate::plan::{Choice, Plan};
 use crate::wire::Put;
-use crate::{Codec, Error, Progress, Result, delta, parallel};
+use crate::{Codec, Progress, Result, delta, parallel};
 
 /// A batch ends at this many items, which bounds the encoders' memory, or at this many bytes, so
 /// that pages read while fitting are still in memory for encoding.
@@ -36,7 +37,8 @@ pub(super) struct Written {
 
 pub(super) fn run(
     items: &[Item<'_>],
-    choices: &[Choice],
+    plan: &Plan<'_>,
+    level: f64,
     writer: &mut Writer<'_>,
     progress: &Progress,
 ) -> Result<Written> {
@@ -44,14 +46,12 @@ pub(super) fn run(
     let written = Written { places: vec![0; items.len()], ..Written::default() };
     let mut pipeline = Pipeline { items, progress, spare: SPARE.take() };
     let mut output = Output { writer, written, open: None, unfit: Vec::new() };
-    pipeline.encode(choices.iter().enumerate().collect(), &mut output)?;
+    pipeline.encode((0..items.len()).collect(), &|id| plan.choice(id, level), &mut output)?;
 
     // NaN can turn up in a tensor's last chunk, so unfit items go at the end, whenever found.
     let mut unfit = std::mem::take(&mut output.unfit);
     unfit.sort_unstable();
-    let exact: Vec<_> =
-        unfit.iter().map(|&id| Choice { method: Method::Lossless, ..choices[id] }).collect();
-    pipeline.encode(unfit.into_iter().zip(&exact).collect(), &mut output)?;
+    pipeline.encode(unfit, &|id| Ok(plan.exact_choice(id)), &mut output)?;
     debug_assert!(output.unfit.is_empty(), "the lossless codec takes any values");
 
     let mut kept = 0;
@@ -91,22 +91,20 @@ struct Pipeline<'a> {
 impl<'a> Pipeline<'a> {
     fn encode(
         &mut self,
-        choices: Vec<(usize, &Choice)>,
+        ids: Vec<usize>,
+        choice: &(dyn Fn(usize) -> Result<Choice> + Sync),
         output: &mut Output<'_, '_>,
     ) -> Result<()> {
-        let mut choices = choices.into_iter().peekable();
-        while choices.peek().is_some() {
+        let mut ids = ids.into_iter().peekable();
+        while ids.peek().is_some() {
             let (mut batch, mut bytes) = (Vec::new(), 0);
-            while let Some(choice) =
-                choices.next_if(|_| batch.len() < BATCH_ITEMS && bytes < BATCH_BYTES)
-            {
-                bytes += self.items[choice.0].layout.size();
-                batch.push(choice);
+            while let Some(id) = ids.next_if(|_| batch.len() < BATCH_ITEMS && bytes < BATCH_BYTES) {
+                bytes += self.items[id].layout.size();
+                batch.push(id);
             }
             let mut jobs = Vec::with_capacity(batch.len());
-            for (id, job) in
-                parallel::map(batch, |(id, choice)| Ok((id, fit(self.fit(id, choice))?)))?
-            {
+            let fit = |id| Ok((id, fitting(self.fit(id, choice(id)?))?));
+            for (id, job) in parallel::map(batch, fit)? {
                 match job {
                     Some(job) => jobs.push(job),
                     None => output.unfit.push(id),
@@ -117,7 +115,7 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
-    fn fit(&self, id: usize, choice: &Choice) -> Result<Job<'a>, EncodeError> {
+    fn fit(&self, id: usize, choice: Choice) -> Result<Job<'a>, EncodeError> {
         self.progress.check()?;
         let (item, codec) = (&self.items[id], choice.method.codec());
         let view = item.view(codec, choice.delta);
@@ -180,22 +178,13 @@ impl<'a> Pipeline<'a> {
     }
 }
 
-/// `None` if the values are unfit for the codec.
-fn fit<T>(result: Result<T, EncodeError>) -> Result<Option<T>, Error> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(EncodeError::Unfit) => Ok(None),
-        Err(EncodeError::Failed(error)) => Err(error),
-    }
-}
-
 impl Chunk<'_> {
     fn encode(mut self, progress: &Progress) -> Result<Self> {
         let Job { item, view, encoder, .. } = self.job;
         let range = item.layout.chunk(self.index);
         self.bytes.clear();
         let values = view.values(range.clone(), |base| self.bytes.put_fixed(delta::hash(base)))?;
-        let distortion = fit(encoder.encode(range.start, &values, &mut self.bytes))?;
+        let distortion = fitting(encoder.encode(range.start, &values, &mut self.bytes))?;
         self.outcome = distortion.map(|distortion| (checksum(&self.bytes), distortion));
         progress.advance((range.end - range.start) * item.layout.dtype.size() as u64).map(|()| self)
     }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::archive::Index;
+use crate::archive::{Index, Stream};
 use crate::codec::Distortion;
-use crate::{Checkpoint, Codec};
+use crate::{Checkpoint, Codec, Dtype};
 
 /// What a compression did.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -36,6 +36,29 @@ pub struct Report {
     pub left_out: Vec<String>,
     /// The time taken.
     pub seconds: f64,
+    /// What each tensor would get, if this is a dry run. The sizes above are then predictions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Vec<PlannedTensor>>,
+}
+
+/// What a dry run would do with one tensor.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct PlannedTensor {
+    /// The path of its file within the checkpoint.
+    pub file: String,
+    /// Its name.
+    pub name: String,
+    /// Its element type.
+    pub dtype: Dtype,
+    /// Its dimensions.
+    pub shape: Vec<u64>,
+    /// Its codec; that of its first rows if it has more than the base.
+    pub codec: Codec,
+    /// Whether it is a difference from the base.
+    pub delta: bool,
+    /// Its predicted size over its elements. Identical tensors share their bytes.
+    pub bits_per_weight: f64,
 }
 
 impl Report {
@@ -71,6 +94,25 @@ impl Report {
             base: (delta_tensors > 0).then(|| index.base_name.clone()),
             left_out: checkpoint.left_out.clone(),
             seconds: time.as_secs_f64(),
+            plan: None,
         }
+    }
+
+    pub(super) fn with_plan(self, checkpoint: &Checkpoint<'_>, index: &Index) -> Self {
+        let tensors = checkpoint.manifest.tensors().map(|(id, file, part)| {
+            let streams = index.contents[id].iter().map(|&stream| &index.streams[stream]);
+            let first = streams.clone().next();
+            let bytes: u64 = streams.map(Stream::stored_bytes).sum();
+            PlannedTensor {
+                file: String::from_utf8_lossy(&file.path).into_owned(),
+                name: part.name.clone(),
+                dtype: part.dtype,
+                shape: part.shape.clone(),
+                codec: first.map_or(Codec::Lossless, |stream| stream.codec),
+                delta: first.is_some_and(|stream| stream.base.is_some()),
+                bits_per_weight: 8.0 * bytes as f64 / part.len().max(1) as f64,
+            }
+        });
+        Self { plan: Some(tensors.collect()), ..self }
     }
 }

@@ -1,47 +1,150 @@
-//! What each tensor gets.
+//! What each tensor gets: a codec, its precision, and whether it is a difference from the base.
+//!
+//! A [`Plan`] holds a few bytes for each tensor. Steps for rows and columns are worked out when the
+//! driver asks for a tensor's [`Choice`], just before it is encoded.
 
-use crate::codec::{Method, dual};
-use crate::driver::{Choice, Item};
-use crate::{Codec, Error, Options, Result, parallel};
+mod delta;
+mod exact;
+mod forecast;
+mod network;
+mod norms;
+mod profile;
+mod request;
+mod role;
+mod rules;
+mod size;
+mod sqnr;
+mod steps;
+mod trial;
 
-/// Smaller tensors of a model cost little, and their errors count for much.
-const SMALLEST_QUANTIZED: u64 = 4096;
-/// A delta is used if it has less than this share of the tensor's energy.
-const CLOSE: f64 = 0.25;
+pub(crate) use forecast::Forecast;
+pub use rules::Rule;
+pub(crate) use size::{limit, meet};
 
-/// One choice for each item.
-pub(crate) fn plan(items: &[Item<'_>], options: &Options) -> Result<Vec<Choice>> {
-    let method = method(options)?;
-    let lone = items.iter().filter(|item| item.part().is_tensor).count() == 1;
-    parallel::map(items.iter().collect(), |item| {
-        let (part, progress) = (item.part(), &options.progress);
-        let delta =
-            item.base.is_some() && (!part.dtype.is_float() || item.change(progress)? < CLOSE);
-        let is_matrix = part.shape.len() >= 2 && part.len() >= SMALLEST_QUANTIZED;
-        let quantized = part.dtype.is_float()
-            && (lone || is_matrix)
-            && (delta || options.base.is_empty())
-            && !item.view(Codec::Lossless, delta).input(progress).is_constant()?;
-        Ok(Choice { method: if quantized { method.clone() } else { Method::Lossless }, delta })
-    })
+use self::network::Place;
+use self::request::{Coding, Goal, Request};
+use self::steps::Steps;
+use crate::codec::{Method, uniform};
+use crate::driver::Item;
+use crate::{Codec, Options, Progress, Result, parallel};
+
+/// A *level* sets all steps at once. It is the bits a weight that a Gaussian tensor of average
+/// sensitivity gets.
+pub(crate) const DEFAULT_LEVEL: f64 = 6.5;
+
+/// What the plan gives an item.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Choice {
+    pub method: Method,
+    /// Whether its difference from the base is coded. Only an item with a base may say so.
+    pub delta: bool,
 }
 
-fn method(options: &Options) -> Result<Method> {
-    let block = options.block.unwrap_or(dual::DEFAULT_BLOCK);
-    Ok(
-        match options
-            .codec
-            .ok_or_else(|| Error::InvalidArgument("choose a codec with --codec".into()))?
-        {
-            Codec::Lossless => Method::Lossless,
-            Codec::Uniform => return Err(Error::InvalidArgument("uniform needs a step".into())),
-            Codec::Codebook => Method::Codebook(Default::default()),
-            Codec::Dual => Method::Dual(match (options.design, options.reference_std) {
-                (None, None) => dual::Settings::fitted(block)?,
-                (design, std) => dual::Settings::given(
-                    design.unwrap_or(dual::published(block)).scaled(std.unwrap_or(1.0)),
-                )?,
-            }),
-        },
-    )
+pub(crate) struct Plan<'a> {
+    items: &'a [Item<'a>],
+    entries: Vec<Entry>,
+    progress: &'a Progress,
+}
+
+struct Entry {
+    request: Request,
+    delta: bool,
+    /// `None` unless it is a weight of a model, and the plan chooses some steps.
+    place: Option<Place>,
+}
+
+/// Refuses options that are out of range or contradict each other, before any file is opened.
+pub(crate) fn check(options: &Options) -> Result<()> {
+    Request::of(options).map(drop)
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(items: &'a [Item<'a>], options: &'a Options) -> Result<Self> {
+        let (request, progress) = (Request::of(options)?, &options.progress);
+        let tensors = items.iter().filter(|item| item.part().is_tensor && item.start == 0);
+        let lone = tensors.map(|item| item.parts.len()).sum::<usize>() == 1;
+        let asked =
+            options.codec.is_some() || !matches!(request, Request::Planned(Goal::Default, _));
+        let unused = request.is_lossless() && options.rule.is_empty() && options.base.is_empty();
+        let is_weight = parallel::map(items.iter().collect(), |item| match (lone, asked) {
+            _ if unused => Ok(false),
+            (true, true) => Ok(item.layout.dtype.is_float()),
+            (true, false) => exact::is_centred(item, progress),
+            (false, _) => exact::is_weight(item, progress),
+        })?;
+
+        let lossless = Request::Fixed(Method::Lossless);
+        let mut requests: Vec<_> =
+            is_weight.iter().map(|&yes| if yes { &request } else { &lossless }.clone()).collect();
+        rules::apply(items, &is_weight, options, &mut requests)?;
+        let deltas = delta::decide(items, &is_weight, options, &mut requests)?;
+        let planned = !lone && requests.iter().any(|one| matches!(one, Request::Planned(..)));
+        let mut places = planned.then(|| network::places(items, &is_weight).into_iter());
+
+        let entries = requests.into_iter().zip(deltas).map(|(request, delta)| Entry {
+            request,
+            delta,
+            place: places.as_mut().and_then(Iterator::next).flatten(),
+        });
+        Ok(Self { items, entries: entries.collect(), progress })
+    }
+
+    /// What item `id` gets. `level` is for those that share a size.
+    pub fn choice(&self, id: usize, level: f64) -> Result<Choice> {
+        let Entry { ref request, delta, .. } = self.entries[id];
+        let method = match *request {
+            _ if self.is_settled(id)? => Method::Lossless,
+            Request::Fixed(ref method) => method.clone(),
+            Request::Planned(goal, coding) => {
+                self.settings(id, goal, coding, level)?.map_or(Method::Lossless, Method::Uniform)
+            }
+        };
+        Ok(Choice { method, delta })
+    }
+
+    /// What item `id` gets if its codec finds the values unfit.
+    pub fn exact_choice(&self, id: usize) -> Choice {
+        Choice { method: Method::Lossless, delta: self.entries[id].delta }
+    }
+
+    /// Whether the item is exact at any level: as asked, or as constant or unchanged, and so free.
+    fn is_settled(&self, id: usize) -> Result<bool> {
+        let Entry { ref request, delta, .. } = self.entries[id];
+        let view = self.items[id].view(Codec::Lossless, delta);
+        Ok(request.is_lossless() || view.input(self.progress).is_constant()?)
+    }
+
+    /// The settings that meet `goal`, or `None` where exact storage is no larger or is the only way.
+    fn settings(
+        &self,
+        id: usize,
+        goal: Goal,
+        coding: Coding,
+        level: f64,
+    ) -> Result<Option<uniform::Settings>> {
+        let (item, delta) = (&self.items[id], self.entries[id].delta);
+        let level = match goal {
+            Goal::Sqnr(floor) => return sqnr::settings(item, delta, coding, floor, self.progress),
+            Goal::Default => DEFAULT_LEVEL,
+            Goal::ShareOfSize => level,
+            Goal::Bits(bits) => self.level_for_bits(id, coding, bits)?,
+        };
+        let Some(steps) = self.steps(id)? else { return Ok(None) };
+        let Some(bits) = steps.rough_bits(level) else { return Ok(None) };
+        let settings = steps.settings(coding, level);
+        let exact = trial::lossless_is_smaller(item, delta, &settings, bits, self.progress)?;
+        Ok((!exact).then_some(settings))
+    }
+
+    /// `None` if the values are not finite.
+    fn steps(&self, id: usize) -> Result<Option<Steps>> {
+        let Entry { delta, place, .. } = self.entries[id];
+        let steps = match place {
+            Some(place) => Steps::in_network(self.items, id, place, self.progress)?,
+            None => Steps::alone(&self.items[id], self.progress)?,
+        };
+        let steps =
+            if delta { delta::refine(steps, &self.items[id], self.progress)? } else { steps };
+        Ok(steps.is_usable().then_some(steps))
+    }
 }

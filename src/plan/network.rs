@@ -1,0 +1,111 @@
+//! How much an error in each tensor matters, judged from the names and shapes of all of them.
+//!
+//! A *sensitivity* is the log2 of the damage that one weight's squared error does, where errors are
+//! taken relative to the tensor's scale. Two more of it earn a tensor one more bit. The constants
+//! here and in `steps.rs` are rounded fits to the Fisher information of language, vision, audio and
+//! embedding models. Change them only on evidence from all four; `docs/quality.md` says how.
+
+use std::collections::{HashMap, HashSet};
+
+use super::norms::{Norm, Norms};
+use super::role::{Role, block};
+use crate::driver::Item;
+
+/// Tensors of one role and shape do about the same damage together, however many weights they have:
+/// the fewer these are, the more each counts.
+const PER_DOUBLING_OF_GROUP: f64 = -1.25;
+const PER_DOUBLING_OF_KERNEL: f64 = -0.33;
+/// No later block can make up for the errors of the last feed-forward one.
+const LAST_BLOCK: f64 = 1.125;
+/// A convolution that sees the image itself.
+const STEM: f64 = 1.0;
+/// The rules are never sure enough to leave a tensor more than a bit and a half below the mean.
+const LOWEST: f64 = -3.0;
+
+/// A weight tensor's place in the network.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Place {
+    pub role: Role,
+    /// Relative to the mean over all weights.
+    pub sensitivity: f64,
+    /// The norm that feeds it, where that is known and helps.
+    pub norm: Option<Norm>,
+}
+
+/// The place of each item for which `is_weight` holds.
+pub(super) fn places(items: &[Item<'_>], is_weight: &[bool]) -> Vec<Option<Place>> {
+    let norms = Norms::new(items);
+    let weights = || items.iter().enumerate().filter(|&(id, _)| is_weight[id]);
+    let mut places = vec![None; items.len()];
+    let (mut heads, mut decoders) = (HashSet::new(), HashSet::new());
+    let mut last_blocks = HashMap::new();
+    for (id, item) in weights() {
+        let (folder, part) = (item.parts[0].0.folder(), item.part());
+        let mut roles = item.parts.iter().map(|(_, part)| Role::of(&part.name, &part.shape));
+        let role = roles.find(|&role| role == Role::Head);
+        let role = role.unwrap_or_else(|| Role::of(&part.name, &part.shape));
+        if role == Role::Head {
+            heads.insert((folder, part.shape[1]));
+        }
+        if let Some((stack, number)) = block(&part.name) {
+            let last = last_blocks.entry((folder, stack)).or_insert(number);
+            *last = number.max(*last);
+            decoders.extend(stack.contains("decoder").then_some(folder));
+        }
+        places[id] = Some(Place { role, sensitivity: 0.0, norm: None });
+    }
+
+    let mut groups = HashMap::<_, f64>::new();
+    for (item, place) in items.iter().zip(&mut places) {
+        let (Some(place), folder, part) = (place, item.parts[0].0.folder(), item.part()) else {
+            continue;
+        };
+        if place.role == Role::Embedding && !heads.contains(&(folder, part.shape[1])) {
+            // A model that is built to make logits, but has no head, makes them with its embedding.
+            if norms.before_head(folder, part.shape[1]).is_some() || decoders.contains(folder) {
+                place.role = Role::Head;
+            }
+        }
+        place.norm = match place.role {
+            Role::Head => norms.before_head(folder, part.shape[1]),
+            Role::Convolution => norms.before_convolution(folder, &part.name, &part.shape),
+            _ => None,
+        };
+        *groups.entry((place.role, &part.shape)).or_default() += item.layout.len as f64;
+    }
+
+    let (mut sum, mut count) = (0.0, 0.0);
+    for (item, place) in items.iter().zip(&mut places) {
+        let (Some(place), folder, part) = (place, item.parts[0].0.folder(), item.part()) else {
+            continue;
+        };
+        let is_last =
+            block(&part.name).is_some_and(|(stack, at)| last_blocks[&(folder, stack)] == at);
+        place.sensitivity = of_role(place.role, &part.shape, is_last)
+            + PER_DOUBLING_OF_GROUP * libm::log2(groups[&(place.role, &part.shape)]);
+        sum += place.sensitivity * item.layout.len as f64;
+        count += item.layout.len as f64;
+    }
+    for place in places.iter_mut().flatten() {
+        place.sensitivity = (place.sensitivity - sum / count).max(LOWEST);
+    }
+    places
+}
+
+fn of_role(role: Role, shape: &[u64], is_last: bool) -> f64 {
+    let last = if is_last { LAST_BLOCK } else { 0.0 };
+    match role {
+        Role::Query | Role::Key => -1.375,
+        Role::Embedding => -1.0,
+        Role::Value | Role::AttentionOutput | Role::Depthwise => 0.0,
+        Role::Head | Role::Other => 0.625,
+        Role::Attention => 2.25,
+        Role::Gate => 0.625 + last,
+        Role::Up => 1.25 + last,
+        Role::Down => 1.875 + last,
+        Role::Convolution => {
+            let kernel = libm::log2(shape[2..].iter().product::<u64>() as f64);
+            1.25 + PER_DOUBLING_OF_KERNEL * kernel + if shape[1] <= 4 { STEM } else { 0.0 }
+        }
+    }
+}

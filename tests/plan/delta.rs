@@ -1,0 +1,78 @@
+//! When a difference from the base is stored, and how finely.
+
+use dusq::{Codec, Options};
+use tempfile::TempDir;
+
+use crate::model::{Compressed, Model, assert_says, assert_within, bits, gaussian};
+
+const UP: &str = "layers.0.mlp.up_proj.weight";
+const DOWN: &str = "layers.0.mlp.down_proj.weight";
+const QUERY: &str = "layers.0.attn.q_proj.weight";
+
+/// The base, with each named tensor moved by a share of its deviation.
+fn tuned(moves: &[(&str, f32)]) -> Model {
+    let mut model = Model::transformer();
+    for (seed, &(name, share)) in (100..).zip(moves) {
+        let values = model.values(name);
+        let noise = gaussian(values.len(), 0.02 * share, seed);
+        values.iter_mut().zip(noise).for_each(|(value, noise)| *value += noise);
+    }
+    model
+}
+
+fn with_base(folder: &TempDir, options: Options) -> Options {
+    Options {
+        base: vec![Model::transformer().save(folder.path().join("base.safetensors"))],
+        ..options
+    }
+}
+
+#[test]
+fn a_default_delta_is_as_precise_as_the_default_and_smaller() {
+    let (folder, model) = (TempDir::new().unwrap(), tuned(&[(UP, 0.2), (DOWN, 1e-4)]));
+    let alone = model.compress(&Options::default());
+    let delta = model.compress(&with_base(&folder, Options::default()));
+    assert_within(delta.sqnr(UP) - alone.sqnr(UP), -0.3..=0.3);
+    assert_within(alone.bits(UP) - delta.bits(UP), 2.1..=2.6);
+    // The small change is at -80 dB, and most of it must survive.
+    assert!(delta.sqnr(DOWN) > 89.0 && delta.bits(DOWN) < 2.3);
+    assert!(delta.is_exact(QUERY) && delta.bits(QUERY) < 0.01);
+}
+
+#[test]
+fn dual_gives_way_to_the_default_where_the_difference_is_large() {
+    let folder = TempDir::new().unwrap();
+    let model = tuned(&[(UP, 0.1), (DOWN, 0.4), (QUERY, 3.0)]).weight("new.weight", &[256, 256]);
+    let result = model.compress(&with_base(&folder, Options::new(Codec::Dual)));
+    let got = |name| (result.codec(name), result.is_delta(name));
+    assert_eq!(got(UP), (Codec::Dual, true));
+    assert_eq!(got(DOWN), (Codec::Uniform, true));
+    assert_eq!(got(QUERY), (Codec::Uniform, false));
+    assert_eq!(got("new.weight"), (Codec::Uniform, false));
+    assert!([DOWN, QUERY, "new.weight"].iter().all(|name| result.sqnr(name) > 30.0));
+}
+
+#[test]
+fn sizes_floors_and_dry_runs_hold_for_deltas() {
+    let (folder, model) = (TempDir::new().unwrap(), tuned(&[(UP, 0.1), (DOWN, 0.01)]));
+    let run = |options| -> Compressed { model.compress(&with_base(&folder, options)) };
+    assert_within(run(bits(0.5)).report.bits_per_weight, 0.495..=0.5);
+    assert_within(run(Options { sqnr: Some(55.0), ..Options::default() }).sqnr(DOWN), 55.0..=55.3);
+    let dry = run(Options { dry_run: true, ..Options::default() }).report.output_bytes;
+    assert_within(dry as f64 / run(Options::default()).bytes.len() as f64, 0.97..=1.03);
+}
+
+#[test]
+fn an_unrelated_base_is_refused_under_every_codec() {
+    let folder = TempDir::new().unwrap();
+    let mut other = Model::transformer();
+    let weights = other.tensors.values_mut().filter(|(shape, _)| shape.len() == 2);
+    weights.for_each(|(_, values)| values.reverse());
+    for codec in Codec::ALL {
+        let message = other.refusal(&with_base(&folder, Options::new(*codec)));
+        assert_says(
+            &message,
+            "unrelated: 0 of 13 weight tensors are close to it, and 13 have a match",
+        );
+    }
+}

@@ -1,0 +1,11 @@
+//! What the plan gives each tensor, seen from outside.
+
+#![cfg(feature = "cli")]
+
+mod command;
+mod default;
+mod delta;
+mod model;
+mod rules;
+mod sharing;
+mod size;
