@@ -2,21 +2,18 @@
 
 use std::marker::PhantomData;
 
+use bitvec::field::BitField;
 use bitvec::prelude::{BitSlice, Lsb0};
 use bitvec::view::BitView;
 
-use super::group::{ByMode, Codes, GROUP, Vectors, quantize, to_sample_order};
+use super::group::{ByMode, Codes, GROUP, quantize, to_sample_order};
 use super::head::Head;
-use super::stage::{Stager, normaliser, split_energies, squares};
+use super::stage::{Stager, Strip, normaliser, prefetch};
 use super::zeros::ZeroRuns;
 use crate::Dtype;
 use crate::codec::{Distortion, EncodeError, Encoder};
 use crate::scratch::Scratch;
 use crate::simd::{self, Float, Kernel, Simd, with_float};
-
-/// Groups staged before any is quantized, unless a block has more. The wait for a block's mode is
-/// then hidden behind its neighbours' work.
-const STRIP: usize = 4;
 
 pub(crate) struct DualEncoder {
     pub(super) dtype: Dtype,
@@ -76,99 +73,56 @@ impl<T: Float> Kernel for Encode<'_, T> {
     }
 }
 
-/// Turns blocks' energies into mode bits.
-struct Modes<'a> {
-    bits: &'a mut BitSlice<u8, Lsb0>,
-    /// Samples in the chunk and in a block.
-    len: usize,
-    block: usize,
-    /// The threshold's square.
-    variance: f32,
-    /// Stays zero until an energy is NaN or infinite.
-    poison: f32,
-}
-
-impl Modes<'_> {
-    #[inline(always)]
-    fn decide(&mut self, index: usize, energy: f32) -> u8 {
-        let samples = self.block.min(self.len - index * self.block);
-        let small = energy <= self.variance * samples as i32 as f32;
-        self.poison += energy * 0.0;
-        self.bits.set(index, small);
-        small.into()
-    }
-
-    /// The mode bits of the blocks in group number `index`.
-    #[inline(always)]
-    fn decide_split<S: Simd>(
-        &mut self,
-        s: S,
-        index: usize,
-        group: &Vectors<S>,
-        rotated: bool,
-    ) -> u8 {
-        let energies = split_energies(s, group, self.block, rotated);
-        let blocks = GROUP.min(self.len - index * GROUP).div_ceil(self.block);
-        let mut modes = 0;
-        for (i, energy) in energies.into_iter().enumerate().take(blocks) {
-            modes |= self.decide(index * (GROUP / self.block) + i, energy) << i;
-        }
-        modes
-    }
-}
-
 impl<T: Float> Encode<'_, T> {
+    /// Each pass over a strip is a loop of its own, free of branches and of waits for the others.
     #[inline(always)]
     fn chunk<S: Simd, const ROTATED: bool, const SPLIT: bool>(
         self,
         s: S,
     ) -> Result<ZeroRuns, EncodeError> {
         let Head { block, steps, .. } = self.encoder.head;
-        let (values, len) = (self.values, self.values.len() / T::SIZE);
         let scale = normaliser(steps[0]);
         let (steps, threshold) = (steps.map(|step| step * scale), self.encoder.threshold * scale);
         let stager = Stager::new(s, scale);
-        let (by_mode, tail_by_mode) =
-            (ByMode::new(s, steps, block, ROTATED), ByMode::new(s, steps, block, false));
-        let mut modes =
-            Modes { bits: self.modes, len, block, variance: threshold * threshold, poison: 0.0 };
-        let mut zeros = ZeroRuns::default();
+        let by_mode = ByMode::new(s, steps, block, ROTATED);
+        let (mut zeros, mut finite) = (ZeroRuns::default(), true);
+        let mut strip = Strip::new(block);
 
-        let per_block = block.div_ceil(GROUP);
-        let strip = per_block.max(STRIP);
-        let mut staged = Scratch::<Vectors<S>>::new(strip);
-        let (staged, mut chosen) = (&mut staged[..], [0; 32]);
-        let (whole, last) = (len / GROUP, self.codes.len() - 1);
-        for (first, codes) in (0..).step_by(strip).zip(self.codes.chunks_mut(strip)) {
-            let mut energy = s.splat(0.0);
-            for (i, slot) in staged[..codes.len()].iter_mut().enumerate() {
-                let index = first + i;
-                let rest = &values[index * GROUP * T::SIZE..];
-                let group = if index < whole {
-                    zeros.probe::<T>(values, index * GROUP);
-                    stager.group::<T>(s, rest, ROTATED)
-                } else {
-                    zeros.extend::<T>(values, index * GROUP);
-                    zeros.extend::<T>(values, len.min(index * GROUP + GROUP / 2));
-                    stager.tail::<T>(s, rest)
-                };
-                *slot = group;
-                if SPLIT {
-                    chosen[i] = modes.decide_split(s, index, &group, ROTATED && index < whole);
-                    continue;
-                }
-                energy = s.add(energy, squares(s, &group));
-                if (i + 1) & (per_block - 1) == 0 || index == last {
-                    chosen[i & !(per_block - 1)] =
-                        modes.decide(index >> per_block.ilog2(), s.sum(energy));
-                    energy = s.splat(0.0);
-                }
+        let (groups, blocks) = (strip.capacity(), strip.capacity() * GROUP / block);
+        let strips =
+            self.values.chunks(groups * GROUP * T::SIZE).zip(self.codes.chunks_mut(groups));
+        for (index, (values, codes)) in strips.enumerate() {
+            let energies = strip.stage::<T, SPLIT>(s, &stager, values, ROTATED);
+            let (len, variance) = (values.len() / T::SIZE, threshold * threshold);
+            let modes = decide(energies, variance, block, len);
+            finite &= energies.iter().fold(0, |most, energy| energy.abs().to_bits().max(most))
+                < f32::INFINITY.to_bits();
+            self.modes[index * blocks..][..energies.len()].store_le(modes);
+            zeros.find::<T>(self.values, index * groups * GROUP, len);
+
+            let modes_of = |group: usize| (modes >> ((group * GROUP) >> block.ilog2())) as u8;
+            for (i, (codes, group)) in codes.iter_mut().zip(strip.groups()).enumerate() {
+                prefetch::<T>(values, groups + i);
+                *codes = quantize(s, group, &by_mode.get::<SPLIT>(s, modes_of(i)));
             }
-            for (i, (codes, group)) in codes.iter_mut().zip(&*staged).enumerate() {
-                let by_mode = if SPLIT && first + i == whole { &tail_by_mode } else { &by_mode };
-                *codes = quantize(s, group, &by_mode.get::<SPLIT>(s, chosen[i & !(per_block - 1)]));
+            if SPLIT && ROTATED && len % GROUP != 0 {
+                // A partial group is not rotated, so its blocks lie otherwise.
+                let (last, by_mode) = (len / GROUP, ByMode::new(s, steps, block, false));
+                codes[last] =
+                    quantize(s, &strip.groups()[last], &by_mode.get::<SPLIT>(s, modes_of(last)));
             }
         }
-        if modes.poison == 0.0 { Ok(zeros) } else { Err(EncodeError::Unfit) }
+        if finite { Ok(zeros) } else { Err(EncodeError::Unfit) }
     }
+}
+
+/// The mode bits of the blocks of `len` samples. The last block may be short.
+#[inline(always)]
+fn decide(energies: &[f32], variance: f32, block: usize, len: usize) -> u64 {
+    let (last, whole) = energies.split_last().expect("a strip has a block");
+    let mut modes = u64::from(*last <= variance * (len - whole.len() * block) as f32);
+    for &energy in whole.iter().rev() {
+        modes = 2 * modes + u64::from(energy <= variance * block as f32);
+    }
+    modes
 }

@@ -6,7 +6,7 @@ use super::Settings;
 use super::encode::DualEncoder;
 use super::group::{ByMode, GROUP, Vectors};
 use super::head::Head;
-use super::stage::{Stager, normaliser, split_energies, squares};
+use super::stage::{Stager, Strip, normaliser};
 use crate::Result;
 use crate::codec::{Distortion, EncodeError, Input};
 use crate::convert::to_f32;
@@ -124,27 +124,18 @@ impl<S: Simd> Staged<S> {
     fn new(s: S, sample: &[f32], block: usize, rotated: bool, scale: f32) -> Self {
         let stager = Stager::new(s, scale);
         let mut groups = Vec::with_capacity(sample.len().div_ceil(GROUP));
-        let mut deviations = vec![0.0; (groups.capacity() * GROUP).div_ceil(block)];
-        for (index, values) in sample.chunks(GROUP).enumerate() {
-            let whole = values.len() == GROUP;
-            let values = cast_slice(values);
-            let group = if whole {
-                stager.group::<F32>(s, values, rotated)
+        let (mut strip, mut deviations) =
+            (Strip::new(block), Vec::with_capacity(sample.len().div_ceil(block)));
+        for values in sample.chunks(strip.capacity() * GROUP) {
+            deviations.extend_from_slice(if block < GROUP {
+                strip.stage::<F32, true>(s, &stager, cast_slice(values), rotated)
             } else {
-                stager.tail::<F32>(s, values)
-            };
-            let energies = &mut deviations[index * GROUP / block..];
-            if block < GROUP {
-                let count = GROUP / block;
-                energies[..count]
-                    .copy_from_slice(&split_energies(s, &group, block, rotated && whole)[..count]);
-            } else {
-                energies[0] += s.sum(squares(s, &group));
-            }
-            groups.push(group);
+                strip.stage::<F32, false>(s, &stager, cast_slice(values), rotated)
+            });
+            groups.extend_from_slice(&strip.groups()[..values.len().div_ceil(GROUP)]);
         }
         for (index, energy) in deviations.iter_mut().enumerate() {
-            let samples = sample.len().saturating_sub(index * block).clamp(1, block);
+            let samples = block.min(sample.len() - index * block);
             *energy = (*energy / samples as f32).sqrt();
         }
         Self { groups, deviations, len: sample.len(), block, rotated, scale: scale.into() }

@@ -30,16 +30,25 @@ pub(super) static SIGNS: [[f32; LANES]; VECTORS] = {
 
 /// The unnormalised 16-point Hadamard transform of each column.
 #[inline(always)]
-pub(super) fn rotate<S: Simd>(s: S, v: &mut Vectors<S>) {
-    for vector in v.iter_mut() {
-        *vector = s.half_butterfly(*vector);
-    }
-    for distance in [1, 2, 4] {
-        for pair in 0..VECTORS / 2 {
-            let a = pair / distance * 2 * distance + pair % distance;
-            (v[a], v[a + distance]) = (s.add(v[a], v[a + distance]), s.sub(v[a], v[a + distance]));
-        }
-    }
+pub(super) fn rotate<S: Simd>(s: S, v: Vectors<S>) -> Vectors<S> {
+    let [a, b, c, d] = rotate_eight_rows(s, [v[0], v[1], v[2], v[3]]);
+    let [e, f, g, h] = rotate_eight_rows(s, [v[4], v[5], v[6], v[7]]);
+    let ([a, e], [b, f]) = (butterfly(s, a, e), butterfly(s, b, f));
+    let ([c, g], [d, h]) = (butterfly(s, c, g), butterfly(s, d, h));
+    [a, b, c, d, e, f, g, h]
+}
+
+#[inline(always)]
+fn rotate_eight_rows<S: Simd>(s: S, v: [S::F32; 4]) -> [S::F32; 4] {
+    let [a, b] = butterfly(s, s.half_butterfly(v[0]), s.half_butterfly(v[1]));
+    let [c, d] = butterfly(s, s.half_butterfly(v[2]), s.half_butterfly(v[3]));
+    let ([a, c], [b, d]) = (butterfly(s, a, c), butterfly(s, b, d));
+    [a, b, c, d]
+}
+
+#[inline(always)]
+fn butterfly<S: Simd>(s: S, a: S::F32, b: S::F32) -> [S::F32; 2] {
+    [s.add(a, b), s.sub(a, b)]
 }
 
 /// Codes 0 to 3 for the levels −3 to 3, from *negated* samples, so that a sign bit means positive.

@@ -11,7 +11,7 @@ use crate::wire::{Put, Reader};
 
 /// Shorter runs are quantized like any other samples.
 const SHORTEST: usize = 64;
-/// Every run holds 8 bytes that start at a multiple of this many samples.
+/// The first 8 bytes of every this many samples are probed.
 const PROBE_STRIDE: usize = 32;
 
 /// Runs within a chunk, in order.
@@ -19,16 +19,16 @@ const PROBE_STRIDE: usize = 32;
 pub(super) struct ZeroRuns(pub Vec<Range<usize>>);
 
 impl ZeroRuns {
-    /// Looks for runs through the group that starts at sample `start` of `values`.
+    /// Looks for runs through the `len` samples from `start`, a multiple of the probes' stride.
     #[inline(always)]
-    pub fn probe<T: Float>(&mut self, values: &[u8], start: usize) {
+    pub fn find<T: Float>(&mut self, values: &[u8], start: usize, len: usize) {
         let magnitudes = if T::SIZE == 4 { 0x7fff_ffff_7fff_ffff } else { 0x7fff_7fff_7fff_7fff };
-        let group = &values[start * T::SIZE..][..GROUP * T::SIZE];
-        for sample in (0..GROUP).step_by(PROBE_STRIDE) {
-            if bytemuck::pod_read_unaligned::<u64>(&group[sample * T::SIZE..][..8]) & magnitudes
-                == 0
-            {
-                self.extend::<T>(values, start + sample);
+        // A run of 64 covers a whole stride, so a partial one at the end needs no probe.
+        let strides =
+            values[start * T::SIZE..][..len * T::SIZE].chunks_exact(PROBE_STRIDE * T::SIZE);
+        for (index, stride) in strides.enumerate() {
+            if bytemuck::pod_read_unaligned::<u64>(&stride[..8]) & magnitudes == 0 {
+                self.extend::<T>(values, start + index * PROBE_STRIDE);
             }
         }
     }
@@ -36,7 +36,7 @@ impl ZeroRuns {
     /// Records the run around `sample`, if it is long enough.
     #[cold]
     #[inline(never)]
-    pub fn extend<T: Float>(&mut self, values: &[u8], sample: usize) {
+    fn extend<T: Float>(&mut self, values: &[u8], sample: usize) {
         if self.0.last().is_some_and(|run| sample <= run.end) {
             return;
         }
