@@ -1,0 +1,10 @@
+//! The archive, the driver, deltas and the commands.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../reference/mod.rs"]
+mod reference;
+
+mod commands;
+mod deltas;
+mod library;

@@ -1,0 +1,198 @@
+//! A slow, plain decoder, written from `docs/format.md` and sharing no code with the crate.
+//!
+//! It trusts its input, and panics where that is damaged.
+
+#![allow(dead_code)]
+
+pub mod dual;
+
+use half::{bf16, f16};
+
+pub const CHUNK: usize = 1 << 18;
+pub const F32: u8 = 0;
+pub const F16: u8 = 1;
+pub const BF16: u8 = 2;
+pub const F64: u8 = 3;
+const BITS: [usize; 23] =
+    [32, 16, 16, 64, 8, 16, 32, 64, 8, 16, 32, 64, 8, 64, 128, 8, 8, 8, 8, 8, 6, 6, 4];
+
+pub struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    pub fn take(&mut self, len: usize) -> &'a [u8] {
+        self.0.split_off(..len).expect("the data is too short")
+    }
+
+    /// A little-endian integer of `len` bytes.
+    pub fn uint(&mut self, len: usize) -> u64 {
+        self.take(len).iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+    }
+
+    pub fn u8(&mut self) -> u8 {
+        self.take(1)[0]
+    }
+
+    pub fn f32(&mut self) -> f32 {
+        f32::from_bits(self.uint(4) as u32)
+    }
+
+    pub fn varint(&mut self) -> usize {
+        let byte = usize::from(self.u8());
+        if byte < 128 { byte } else { byte - 128 + 128 * self.varint() }
+    }
+
+    pub fn bytes(&mut self) -> &'a [u8] {
+        let len = self.varint();
+        self.take(len)
+    }
+
+    fn string(&mut self) -> String {
+        String::from_utf8(self.bytes().to_vec()).unwrap()
+    }
+}
+
+/// What a codec is told of one chunk.
+#[derive(Clone, Copy)]
+pub struct Chunk<'a> {
+    pub head: &'a [u8],
+    pub bytes: &'a [u8],
+    /// The code and size in bytes of the dtype that the codec sees.
+    pub dtype: u8,
+    pub size: usize,
+    /// The stream's shape.
+    pub rows: usize,
+    pub row_len: usize,
+    /// The chunk's place in the stream, in values.
+    pub start: usize,
+    pub len: usize,
+}
+
+fn lossy(codec: u8, chunk: Chunk) -> Vec<f32> {
+    match codec {
+        1 => dual::decode(chunk),
+        _ => panic!("unknown codec {codec}"),
+    }
+}
+
+fn lossless(chunk: Chunk) -> Vec<u8> {
+    panic!("no lossless decoder for {} values", chunk.len)
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Part {
+    pub path: Vec<u8>,
+    /// `None` for plain bytes.
+    pub name: Option<String>,
+    pub dtype: u8,
+    pub shape: Vec<usize>,
+    pub bytes: Vec<u8>,
+}
+
+/// Decodes every part. `base` gives a base's tensor by name, in the delta's dtype.
+pub fn decode(archive: &[u8], base: &dyn Fn(&str) -> Vec<u8>) -> Vec<Part> {
+    assert_eq!(&archive[..8], b"\x89DUSQ\r\n\x01");
+    let end = archive.len();
+    let index_start = end - 12 - Cursor(&archive[end - 12..]).uint(8) as usize;
+    assert_eq!(crc32c(&archive[index_start..end - 4]), Cursor(&archive[end - 4..]).uint(4));
+    let mut stored = Cursor(&archive[index_start..end - 12]);
+    let index = match stored.varint() {
+        0 => stored.0.to_vec(),
+        len => zstd::bulk::decompress(stored.0, len).unwrap(),
+    };
+
+    let (index, payload) = (&mut Cursor(&index), &mut Cursor(&archive[8..index_start]));
+    let (_folder, _base_name) = (index.u8(), index.string());
+    let streams: Vec<_> = (0..index.varint()).map(|_| stream(index, payload, base)).collect();
+    let mut parts = Vec::new();
+    for _ in 0..index.varint() {
+        let (_kind, path, _member) = (index.u8(), index.bytes(), index.string());
+        for _ in 0..index.varint() {
+            let (flags, dtype, name) = (index.u8(), index.u8(), index.string());
+            let shape = (0..index.varint()).map(|_| index.varint()).collect();
+            let bytes = (0..index.varint()).flat_map(|_| streams[index.varint()].clone()).collect();
+            parts.push(Part {
+                path: path.to_vec(),
+                name: (flags & 1 == 1).then_some(name),
+                dtype,
+                shape,
+                bytes,
+            });
+        }
+    }
+    assert!(index.0.is_empty() && payload.0.is_empty());
+    parts
+}
+
+fn stream(index: &mut Cursor, payload: &mut Cursor, base: &dyn Fn(&str) -> Vec<u8>) -> Vec<u8> {
+    let (code, dtype, rows, row_len) = (index.u8(), index.u8(), index.varint(), index.varint());
+    let (codec, size) = (code % 128, BITS[usize::from(dtype)] / 8);
+    let base = (code >= 128).then(|| base(&index.string()));
+    let mut blob = || {
+        let bytes = payload.take(index.varint());
+        assert!(bytes.is_empty() || crc32c(bytes) == index.uint(4));
+        bytes
+    };
+    let head = blob();
+    let mut out = Vec::new();
+    for start in (0..rows * row_len).step_by(CHUNK) {
+        let len = CHUNK.min(rows * row_len - start);
+        let mut chunk = Chunk { head, bytes: blob(), dtype, size, rows, row_len, start, len };
+        if codec != 0 && (base.is_some() || dtype == F64) {
+            (chunk.dtype, chunk.size) = (F32, 4);
+        }
+        let Some(base) = &base else {
+            match codec {
+                0 => out.extend(lossless(chunk)),
+                _ => out.extend(lossy(codec, chunk).into_iter().flat_map(|x| finish(x, dtype))),
+            }
+            continue;
+        };
+        let base = &base[start * size..][..len * size];
+        assert_eq!(crc(base, 64, 0x9a6c_9329_ac4b_c9b5), Cursor(chunk.bytes).uint(8), "wrong base");
+        chunk.bytes = &chunk.bytes[8..];
+        if codec == 0 {
+            let folded = lossless(Chunk { dtype: 4 + size.ilog2() as u8, ..chunk });
+            for (z, base) in folded.chunks(size).zip(base.chunks(size)) {
+                let (z, base) = (Cursor(z).uint(size), Cursor(base).uint(size));
+                let bits = if z % 2 == 0 {
+                    base.wrapping_add(z / 2)
+                } else {
+                    base.wrapping_sub(z / 2 + 1)
+                };
+                out.extend(&bits.to_le_bytes()[..size]);
+            }
+            continue;
+        }
+        for (x, base) in lossy(codec, chunk).into_iter().zip(base.chunks(size)) {
+            let (x, bits) = (x.clamp(f32::MIN, f32::MAX), Cursor(base).uint(size));
+            out.extend(match dtype {
+                F32 => finish(x + f32::from_bits(bits as u32), dtype),
+                F16 => finish(x + f16::from_bits(bits as u16).to_f32(), dtype),
+                BF16 => finish(x + bf16::from_bits(bits as u16).to_f32(), dtype),
+                _ => (f64::from(x) + f64::from_bits(bits)).to_le_bytes().to_vec(),
+            });
+        }
+    }
+    out
+}
+
+fn finish(x: f32, dtype: u8) -> Vec<u8> {
+    let within = |largest: f32| x.clamp(-largest, largest);
+    match dtype {
+        F32 => within(f32::MAX).to_le_bytes().to_vec(),
+        F16 => f16::from_f32(within(f16::MAX.to_f32())).to_le_bytes().to_vec(),
+        BF16 => bf16::from_f32(within(bf16::MAX.to_f32())).to_le_bytes().to_vec(),
+        _ => f64::from(within(f32::MAX)).to_le_bytes().to_vec(),
+    }
+}
+
+pub fn crc32c(bytes: &[u8]) -> u64 {
+    crc(bytes, 32, 0x82f6_3b78)
+}
+
+/// A reflected CRC that starts from and ends with all ones.
+fn crc(bytes: &[u8], bits: u32, polynomial: u64) -> u64 {
+    let ones = u64::MAX >> (64 - bits);
+    let step = |crc: u64, _| crc >> 1 ^ if crc & 1 == 1 { polynomial } else { 0 };
+    ones ^ bytes.iter().fold(ones, |crc, &byte| (0..8).fold(crc ^ u64::from(byte), step))
+}
