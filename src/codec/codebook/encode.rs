@@ -27,7 +27,7 @@ pub(crate) struct CodebookEncoder {
 pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<CodebookEncoder, EncodeError> {
     settings.check()?;
     let dtype = input.layout.dtype;
-    let survey = Survey::new(input, settings.clusters)?;
+    let survey = Survey::new(input, settings)?;
     let grid = survey.grid;
     let centres = match survey.distinct {
         Some(distinct) => distinct,

@@ -27,7 +27,8 @@ pub struct Clustering {
     pub centres: Vec<f64>,
     /// The number of weights that go to each centre.
     pub counts: Vec<u64>,
-    /// Steps of Lloyd's iteration. Without regrouping it runs until the error stops falling.
+    /// Steps of Lloyd's iteration. Without regrouping it runs until one lowers the error by less
+    /// than 1 part in 100,000.
     pub iterations: u32,
     /// Whether it did so within the limit of 10,000 steps.
     pub converged: bool,
@@ -77,7 +78,8 @@ pub(crate) fn cluster_each(
     input: &Input<'_>,
     starts: &[Settings],
 ) -> Result<Vec<Clustering>, EncodeError> {
-    let survey = Survey::new(input, starts.iter().map(|start| start.clusters).max().unwrap_or(2))?;
+    let finest = starts.iter().max_by_key(|start| (!start.regroup, start.clusters));
+    let survey = Survey::new(input, finest.unwrap_or(&Settings::default()))?;
     let points = survey.points(input)?;
     let middle = survey.grid.middle();
     let placed = |distances: &[f64]| distances.iter().map(|distance| middle + distance).collect();
@@ -106,7 +108,7 @@ fn solve(points: &Points, settings: &Settings) -> Solution {
     let start = start::bounded_pdf(points, clusters, pdf_factor, upper_bound);
     let mut cuts = points.nearest(&start);
     // Regrouping needs only a rough answer to work from.
-    let tolerance = if regroup { 1e-2 } else { 0.0 };
+    let tolerance = if regroup { 1e-2 } else { 1e-5 };
     let (mut iterations, mut converged) = lloyd::iterate(points, &mut cuts, clusters, tolerance);
     if regroup {
         let mut regrouped = regroup::regroup(points, &cuts, clusters);

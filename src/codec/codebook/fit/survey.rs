@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::grid::{BLOCK, Grid, Located};
 use super::points::Points;
+use crate::codec::codebook::{MOST_CLUSTERS, Settings};
 use crate::codec::distinct::Distinct;
 use crate::codec::{EncodeError, Input};
 use crate::convert::to_f32;
@@ -38,7 +39,8 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn new(input: &Input<'_>, clusters: usize) -> Result<Self, EncodeError> {
+    pub fn new(input: &Input<'_>, settings: &Settings) -> Result<Self, EncodeError> {
+        let clusters = settings.clusters;
         let too_many = AtomicBool::new(false);
         let each = |_, values: &[u8]| {
             let (mut extent, mut distinct) = (Extent::EMPTY, Distinct::new(clusters));
@@ -71,7 +73,10 @@ impl Survey {
             values.sort_unstable_by(f32::total_cmp);
             values
         });
-        let grid = Grid::new(&input.sample(8, 128)?, low, high, clusters);
+        // Lloyd's iteration stalls once its cuts move by less than a bin, dBs short of where it
+        // would end on the weights. So on its own it gets the finest grid.
+        let resolved = if settings.regroup { clusters } else { MOST_CLUSTERS };
+        let grid = Grid::new(&input.sample(8, 128)?, low, high, resolved);
         Ok(Self { grid, extent, distinct })
     }
 
