@@ -4,6 +4,7 @@
 
 #![allow(dead_code)]
 
+pub mod cabac;
 pub mod dual;
 
 use half::{bf16, f16};
