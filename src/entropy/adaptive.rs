@@ -6,6 +6,7 @@ use super::math::exp2_eighths;
 use super::{BLOCK, Contexts, MOST_CLASSES, Receiver, trellis};
 use crate::Result;
 use crate::scratch::Scratch;
+use crate::simd::LANES;
 
 /// Scales stay within the range that the binary coder takes, in eighths of an octave.
 const LARGEST_SCALE: i32 = 8 * 32;
@@ -42,14 +43,16 @@ pub(super) fn decode(
     let (mut classes, mut indices) = (Scratch::new(len), Scratch::new(len));
     receiver.classes(0, &mut classes);
     cabac::decode(bytes, hook(&classes, len, contexts), &mut indices)?;
-    if contexts.trellis {
-        let mut states = [0; MOST_LANES];
-        for step in indices.chunks_mut(Lanes::of(len).count) {
+    let (lanes, mut states) = (Lanes::of(len).count, [0_i32; MOST_LANES]);
+    let mut points = [0.0; BLOCK + LANES];
+    for (start, block) in (0..).step_by(BLOCK).zip(indices.chunks_mut(BLOCK)) {
+        for step in block.chunks_mut(lanes).filter(|_| contexts.trellis) {
             for (index, state) in step.iter_mut().zip(&mut states) {
                 (*index, *state) = (trellis::point(*state, *index), trellis::next(*state, *index));
             }
         }
+        points.iter_mut().zip(&*block).for_each(|(out, &point)| *out = point as f32);
+        receiver.points(start, &points, block.len())?;
     }
-    let mut blocks = indices.chunks(BLOCK).enumerate();
-    blocks.try_for_each(|(number, points)| receiver.points(number * BLOCK, points))
+    Ok(())
 }

@@ -40,3 +40,16 @@ impl Lanes {
         len.next_multiple_of(self.count)
     }
 }
+
+/// Repeats `$body` with each `$vector` below `$count`, which is at most 4. With constant indices,
+/// arrays of vectors stay in registers.
+macro_rules! unroll {
+    ($vector:ident < $count:expr => $body:block) => {
+        unroll!($vector < $count => $body 0 1 2 3)
+    };
+    ($vector:ident < $count:expr => $body:block $($number:literal)+) => {{$(
+        let $vector: usize = std::convert::identity($number);
+        if $vector < $count $body
+    )+}};
+}
+pub(crate) use unroll;

@@ -17,6 +17,7 @@ pub(crate) mod trellis;
 pub(crate) use model::buckets::INDEX_LIMIT;
 
 use crate::scratch::Scratch;
+use crate::simd::{self, Kernel, Simd};
 use crate::{Error, Result};
 
 /// A decoder hands over this many values at a time, so that they stay in the nearest cache.
@@ -68,8 +69,14 @@ pub(crate) trait Receiver {
     /// Gives the classes of the values from number `start` on.
     fn classes(&self, start: usize, out: &mut [u8]);
 
-    /// Takes those values. Damaged bytes can make them anything.
-    fn points(&mut self, start: usize, points: &[i32]) -> Result<()>;
+    /// Where those values will be written, to be fetched while they are decoded.
+    fn destination(&self, _start: usize) -> &[u8] {
+        &[]
+    }
+
+    /// Takes those `len` values, which a vector of padding follows. They are whole numbers, and
+    /// damaged bytes can make them any.
+    fn points(&mut self, start: usize, points: &[f32], len: usize) -> Result<()>;
 }
 
 /// The length of a buffer for `len` values, which lets kernels work in whole vectors. An encoder's
@@ -123,24 +130,40 @@ impl Coder {
         self.encode_in(Contexts::NONE, (&mut copy, &classes), len, out);
     }
 
-    /// The counterpart of [`Self::encode`]. `sink` is [`Receiver::points`].
+    /// The counterpart of [`Self::encode`]. `sink` gets each block's start and indices, in order.
     pub(crate) fn decode(
         self,
         bytes: &[u8],
         len: usize,
         sink: &mut dyn FnMut(usize, &[i32]) -> Result<()>,
     ) -> Result<()> {
-        struct Alike<'a>(&'a mut dyn FnMut(usize, &[i32]) -> Result<()>);
+        struct Alike<'a>(&'a mut dyn FnMut(usize, &[i32]) -> Result<()>, Scratch<i32>);
 
         impl Receiver for Alike<'_> {
             fn classes(&self, _: usize, out: &mut [u8]) {
                 out.fill(0);
             }
 
-            fn points(&mut self, start: usize, points: &[i32]) -> Result<()> {
-                self.0(start, points)
+            fn points(&mut self, start: usize, points: &[f32], len: usize) -> Result<()> {
+                simd::run(Round(points, &mut self.1));
+                self.0(start, &self.1[..len])
             }
         }
-        self.decode_in(Contexts::NONE, bytes, len, &mut Alike(sink))
+        self.decode_in(Contexts::NONE, bytes, len, &mut Alike(sink, Scratch::new(BLOCK)))
+    }
+}
+
+struct Round<'a>(&'a [f32], &'a mut [i32]);
+
+impl Kernel for Round<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let limit = INDEX_LIMIT as f32;
+        for (points, out) in self.0.as_chunks().0.iter().zip(self.1.as_chunks_mut().0) {
+            *out =
+                s.lanes_i(s.round(s.max(s.min(s.load(points), s.splat(limit)), s.splat(-limit))));
+        }
     }
 }

@@ -10,8 +10,8 @@ pub(crate) const STATES: usize = 32;
 pub(crate) const FEEDBACK: usize = 0o45 >> 1;
 pub(crate) const INPUT: usize = 0o10 >> 1;
 
-pub(crate) const fn next(state: usize, index: i32) -> usize {
-    (state >> 1) ^ ((state & 1) * FEEDBACK) ^ ((index as usize & 1) * INPUT)
+pub(crate) const fn next(state: i32, index: i32) -> i32 {
+    (state >> 1) ^ (-(state & 1) & FEEDBACK as i32) ^ ((index & 1) * INPUT as i32)
 }
 
 /// [`next`] for each lane.
@@ -23,6 +23,6 @@ pub(crate) fn advance<S: Simd>(s: S, state: S::I32, index: S::I32) -> S::I32 {
 }
 
 /// The point of the grid that `index` stands for in `state`.
-pub(crate) fn point(state: usize, index: i32) -> i32 {
-    index.wrapping_mul(2).wrapping_sub(index.signum() * (state as i32 & 1))
+pub(crate) fn point(state: i32, index: i32) -> i32 {
+    index.wrapping_mul(2).wrapping_sub(index.signum() & -(state & 1))
 }

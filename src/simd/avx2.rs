@@ -120,9 +120,10 @@ impl Simd for Avx2 {
 
         add_words(a: I, b: I) -> I = both!(_mm256_adds_epi16(a, b));
         min_words(a: I, b: I) -> I = both!(_mm256_min_epi16(a, b));
+        mul_high_words(a: I, b: I) -> I = both!(_mm256_mulhi_epi16(a, b));
         push_gt_words(bits: I, a: I, b: I) -> I = {
-            let (doubled, greater) = (both!(_mm256_add_epi16(bits, bits)), both!(_mm256_cmpgt_epi16(a, b)));
-            both!(_mm256_sub_epi16(doubled, greater))
+            let greater = both!(_mm256_cmpgt_epi16(a, b));
+            both!(_mm256_avg_epu16(bits, greater))
         };
 
         gt_i(a: I, b: I) -> I = both!(_mm256_cmpgt_epi32(a, b));
@@ -154,7 +155,7 @@ impl Simd for Avx2 {
             count
         };
 
-        widen_u8(a: [u8; LANES]) -> I =
+        widen_u8(a: wide::u8x16) -> I =
             [_mm256_cvtepu8_epi32(cast(a)), _mm256_cvtepu8_epi32(_mm_srli_si128::<8>(cast(a)))];
         upper_u8(a: I) -> [u8; LANES] = {
             let words = _mm256_packus_epi32(_mm256_srli_epi32::<24>(a[0]), _mm256_srli_epi32::<24>(a[1]));

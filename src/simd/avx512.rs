@@ -87,9 +87,11 @@ impl Simd for Avx512 {
 
         add_words(a: I, b: I) -> I = _mm512_adds_epi16(a, b);
         min_words(a: I, b: I) -> I = _mm512_min_epi16(a, b);
+        mul_high_words(a: I, b: I) -> I = _mm512_mulhi_epi16(a, b);
         push_gt_words(bits: I, a: I, b: I) -> I = {
-            let doubled = _mm512_add_epi16(bits, bits);
-            _mm512_mask_add_epi16(doubled, _mm512_cmpgt_epi16_mask(a, b), doubled, _mm512_set1_epi16(1))
+            const FIRST_OR_BOTH_OTHERS: i32 = 0xf8;
+            let (room, top) = (_mm512_srli_epi16::<1>(bits), _mm512_set1_epi16(i16::MIN));
+            _mm512_ternarylogic_epi32::<FIRST_OR_BOTH_OTHERS>(room, _mm512_sub_epi16(b, a), top)
         };
 
         gt_i(a: I, b: I) -> __mmask16 = _mm512_cmpgt_epi32_mask(a, b);
@@ -109,7 +111,7 @@ impl Simd for Avx512 {
             count
         };
 
-        widen_u8(a: [u8; LANES]) -> I = _mm512_cvtepu8_epi32(cast(a));
+        widen_u8(a: wide::u8x16) -> I = _mm512_cvtepu8_epi32(cast(a));
         upper_u8(a: I) -> [u8; LANES] = cast(_mm512_cvtepi32_epi8(_mm512_srli_epi32::<24>(a)));
         widen_u16(a: [u16; LANES]) -> I = _mm512_cvtepu16_epi32(cast(a));
         upper_u16(a: I) -> [u16; LANES] = {

@@ -90,8 +90,9 @@ impl Simd for Portable {
 
         add_words(a: I, b: I) -> I = cast(words(a).saturating_add(words(b)));
         min_words(a: I, b: I) -> I = cast(words(a).min(words(b)));
+        mul_high_words(a: I, b: I) -> I = cast(words(a).mul_keep_high(words(b)));
         push_gt_words(bits: I, a: I, b: I) -> I =
-            cast(words(bits) + words(bits) - words(a).simd_gt(words(b)));
+            cast((cast::<I, u32x16>(bits) >> 1_u32) | cast::<_, u32x16>((words(b) - words(a)) & i16x32::splat(i16::MIN)));
 
         gt_i(a: I, b: I) -> I = a.simd_gt(b);
         select_i(mask: I, yes: I, no: I) -> I = mask.select(yes, no);
@@ -119,7 +120,7 @@ impl Simd for Portable {
             count
         };
 
-        widen_u8(a: [u8; LANES]) -> I = cast(a.map(i32::from));
+        widen_u8(a: wide::u8x16) -> I = cast(u32x16::from(u16x16::from(a)));
         upper_u8(a: I) -> [u8; LANES] = a.to_array().map(|lane| (lane >> 24) as u8);
         widen_u16(a: [u16; LANES]) -> I = cast(u32x16::from(u16x16::from_array(a)));
         upper_u16(a: I) -> [u16; LANES] = {

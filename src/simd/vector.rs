@@ -62,7 +62,10 @@ pub(crate) trait Simd: Copy {
     /// Adds the 32 signed 16-bit *words* of two vectors, and saturates.
     fn add_words(self, a: Self::I32, b: Self::I32) -> Self::I32;
     fn min_words(self, a: Self::I32, b: Self::I32) -> Self::I32;
-    /// Appends a bit to each word of `bits`, from below: 1 where `a`'s word exceeds `b`'s.
+    /// The upper 16 bits of each product of signed words.
+    fn mul_high_words(self, a: Self::I32, b: Self::I32) -> Self::I32;
+    /// Shifts a bit into each word of `bits` from above: 1 where `a`'s word exceeds `b`'s. Neither
+    /// is negative, and the bit that falls out is 0.
     fn push_gt_words(self, bits: Self::I32, a: Self::I32, b: Self::I32) -> Self::I32;
 
     fn gt_i(self, a: Self::I32, b: Self::I32) -> Self::Mask;
@@ -79,7 +82,7 @@ pub(crate) trait Simd: Copy {
     /// how many there are. The rest of `words` is left unspecified.
     fn collect_words(self, mask: Self::Mask, a: Self::I32, words: &mut [u16; LANES]) -> usize;
 
-    fn widen_u8(self, a: [u8; LANES]) -> Self::I32;
+    fn widen_u8(self, a: wide::u8x16) -> Self::I32;
     /// The upper 8 bits of each lane.
     fn upper_u8(self, a: Self::I32) -> [u8; LANES];
     fn widen_u16(self, a: [u16; LANES]) -> Self::I32;
@@ -160,7 +163,10 @@ pub(crate) trait Simd: Copy {
     /// Reads the vector that starts at `values[at]`.
     #[inline(always)]
     fn read<T: Pod, V: Pod>(self, values: &[T], at: usize) -> V {
-        bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[at..at + LANES]))
+        const { assert!(size_of::<V>() == LANES * size_of::<T>()) };
+        // SAFETY: the slice has a `V`'s size, and any bytes are a `V`. Unlike a copy of bytes, a
+        // typed read is never split into scalars.
+        unsafe { values[at..at + LANES].as_ptr().cast::<V>().read_unaligned() }
     }
 
     /// Writes the vector that starts at `out[at]`.

@@ -81,7 +81,12 @@ impl<'a> Classes<'a> {
             }
         }
         // A table is charged for its bits, and for the time it takes to fit and to keep in cache.
-        let price = (22.0 + len as f64 / 2000.0) * if self.columns.trellis { 2.0 } else { 1.0 };
+        // Speed is the reason to do without the trellis, so time counts for more then.
+        let price = if self.columns.trellis {
+            44.0 + len as f64 / 1000.0
+        } else {
+            22.0 + len as f64 / 300.0
+        };
         let mut least = f64::MAX;
         for shift in 1..=4 {
             let sizes: Vec<f64> = values.chunks(1 << shift).map(|part| part.iter().sum()).collect();
@@ -182,22 +187,27 @@ impl Kernel for Fill<'_> {
     fn run<S: Simd>(self, s: S) {
         let Self { classes, at, out } = self;
         let (row_len, columns) = (classes.columns.row_len, classes.columns.levels.as_deref());
-        let (first_row, last) = (classes.start / row_len, s.splat_i(classes.count as i32 - 1));
+        let (first_row, last) = (classes.start / row_len, classes.count as i32 - 1);
         for Segment { row, column, values } in
             Segments::new(row_len, classes.start + at as u64, out.len())
         {
             let row = classes.rows.as_ref().map_or(0, |rows| rows.get((row - first_row) as usize));
+            let Some(columns) = columns else {
+                let class = ((row - classes.lowest) >> classes.shift).clamp(0, last);
+                out[values].fill(class as u8);
+                continue;
+            };
             // The last vector runs into the next segment, which then overwrites it.
-            for at in (0..values.len()).step_by(LANES) {
-                let mut level = s.splat_i(row - classes.lowest);
-                if let Some(columns) = columns {
-                    level = s.add_i(level, s.read(columns, column + at));
-                }
-                let class = s.min_i(s.max_i(s.sar(level, classes.shift), s.splat_i(0)), last);
-                let (class, out) = (s.upper_u8(s.shl(class, 24)), &mut out[values.start + at..]);
-                match out.first_chunk_mut() {
+            let (whole, rest) = out[values.start..].as_chunks_mut();
+            for (number, column) in rows::vectors(columns, column, values.len()).iter().enumerate()
+            {
+                let level = s.add_i(s.load_i(column), s.splat_i(row - classes.lowest));
+                let class =
+                    s.min_i(s.max_i(s.sar(level, classes.shift), s.splat_i(0)), s.splat_i(last));
+                let class = s.upper_u8(s.shl(class, 24));
+                match whole.get_mut(number) {
                     Some(out) => *out = class,
-                    None => out.copy_from_slice(&class[..out.len()]),
+                    None => rest.copy_from_slice(&class[..rest.len()]),
                 }
             }
         }

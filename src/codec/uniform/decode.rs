@@ -1,5 +1,7 @@
 //! Decoding a chunk.
 
+use std::ops::Range;
+
 use super::classes::{Classes, Columns};
 use super::head::Head;
 use super::kernels::{self, KERNEL};
@@ -9,7 +11,7 @@ use crate::codec::{Decoder, Layout, Output};
 use crate::entropy::bits::BitReader;
 use crate::entropy::{BLOCK, Receiver};
 use crate::scratch::Scratch;
-use crate::simd::{self, Kernel, LANES, Simd};
+use crate::simd::LANES;
 use crate::{Coder, Result};
 
 pub(crate) struct UniformDecoder {
@@ -43,10 +45,11 @@ impl Decoder for UniformDecoder {
         let zeros = if self.lists_zeros { Zeros::read(&mut bits, len)? } else { Zeros::default() };
         let classes = Classes::read(&self.columns, start, len, &mut bits)?;
         let (contexts, values) = (classes.contexts(), Scratch::new(KERNEL + BLOCK + LANES));
-        let mut writer = Writer { decoder: self, classes, start, values, waiting: 0, out };
+        let mut writer =
+            Writer { decoder: self, classes, start, values, waiting: 0..0, out: out.bytes };
         self.coder.decode_in(contexts, bits.rest().0, len, &mut writer)?;
         for run in zeros.0 {
-            writer.out.bytes[run.start * self.size..run.end * self.size].fill(0);
+            writer.out[run.start * self.size..run.end * self.size].fill(0);
         }
         Ok(())
     }
@@ -58,9 +61,9 @@ struct Writer<'a> {
     classes: Classes<'a>,
     start: u64,
     values: Scratch<f32>,
-    /// How many of `values` are the beginning of a kernel that the next block completes.
-    waiting: usize,
-    out: Output<'a>,
+    /// Those of `values` that are the beginning of a kernel that the next block completes.
+    waiting: Range<usize>,
+    out: &'a mut [u8],
 }
 
 impl Receiver for Writer<'_> {
@@ -68,39 +71,27 @@ impl Receiver for Writer<'_> {
         self.classes.fill(start, out);
     }
 
-    fn points(&mut self, start: usize, points: &[i32]) -> Result<()> {
+    fn destination(&self, start: usize) -> &[u8] {
+        let rest = &self.out[start * self.decoder.size..];
+        &rest[..rest.len().min(BLOCK * self.decoder.size)]
+    }
+
+    fn points(&mut self, start: usize, points: &[f32], len: usize) -> Result<()> {
         let UniformDecoder { size, transform, .. } = self.decoder;
-        simd::run(ToFloats { points, out: &mut self.values[self.waiting..] });
-        let (first, held) = (start - self.waiting, self.waiting + points.len());
-        let mut ready = held;
+        let (first, held) = (start - self.waiting.len(), self.waiting.len() + len);
+        let (mut points, mut ready) = (points, held);
         if transform.kernels {
+            self.values.copy_within(self.waiting.clone(), 0);
+            self.values[self.waiting.len()..held].copy_from_slice(&points[..len]);
             let whole = kernels::whole(self.start + first as u64, held);
-            if (first + held) * size < self.out.bytes.len() {
+            if (first + held) * size < self.out.len() {
                 ready = whole.end;
             }
             kernels::transform(&mut self.values[whole], true);
+            (points, self.waiting) = (&self.values, ready..held);
         }
-        let bytes = &mut self.out.bytes[first * size..][..ready * size];
-        let out = Output { bytes, uncached: self.out.uncached };
-        transform.backward(self.start + first as u64, &self.values, out);
-        self.values.copy_within(ready..held, 0);
-        self.waiting = held - ready;
+        let out = &mut self.out[first * size..][..ready * size];
+        transform.backward(self.start + first as u64, points, out);
         Ok(())
-    }
-}
-
-struct ToFloats<'a> {
-    points: &'a [i32],
-    out: &'a mut [f32],
-}
-
-impl Kernel for ToFloats<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) {
-        for (out, &point) in self.out.iter_mut().zip(self.points) {
-            *out = point as f32;
-        }
     }
 }

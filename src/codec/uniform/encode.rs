@@ -92,13 +92,13 @@ impl Encoder for UniformEncoder {
 
         let (contexts, mut buffer) = (classes.contexts(), Scratch::new(padded(len)));
         let (values, indices) = (&mut values[..], &mut buffer[..]);
-        indices[len..].fill(0);
         if contexts.trellis {
             let scales = (first_scale as f32, contexts.spacing as f32 / 8.0);
             simd::run(Viterbi { values, indices, classes: &class_of, len, scales });
         } else {
             simd::run(Round { values, indices });
         }
+        indices[len..].fill(0);
         let distortion = Distortion { signal, noise: self.noise(start, len, values) };
         // An empty chunk stands for zeros.
         if self.head.means.is_some() || indices.iter().any(|&index| index != 0) {

@@ -3,6 +3,8 @@
 //! Both take values in steps and leave their squared errors in their place. Path costs are 16-bit
 //! words, so one vector carries 32 trellises.
 
+use std::hint::black_box;
+
 use bytemuck::{cast, cast_mut};
 
 use crate::entropy::INDEX_LIMIT;
@@ -17,15 +19,17 @@ const WINDOW: usize = 1024;
 const STRETCH: usize = 64;
 /// The cost of an error of one step.
 const UNIT: f32 = 128.0;
+/// Aims are fixed-point numbers with this many bits after the point.
+const POINT: u32 = 9;
 /// The cost of a path that must not be taken. Sums saturate, so it stays that.
 const BARRED: i16 = i16::MAX;
 
 // The search weighs bits against error, at about half a squared step for each nat. These
 // constants give the bits, and are tuned on Gaussian and Laplacian sources from 1 to 6 bits.
 
-/// A magnitude `m` is pulled towards zero by `PULL × m / (SPREAD × scale² + m²)`, up to a limit.
+/// A magnitude `m` is pulled towards zero by `PULL × m / (4^SPREAD × scale² + m²)`, up to a limit.
 const PULL: f32 = 1.75;
-const SPREAD: f32 = 10.0;
+const SPREAD: f32 = 1.66;
 const LARGEST_PULL: f32 = 0.3;
 /// The odd quantizer has zero too. That crowds its middle, whose points are rarer and so dearer.
 const ZERO_COST: f32 = 0.55;
@@ -101,16 +105,26 @@ impl Kernel for Viterbi<'_> {
                 let choices = &mut choices[..WINDOW.min(steps - window)];
                 let first = window * lanes.count + group;
                 let mut paths = starting_in::<S>(&states);
+                let mut spare = paths;
                 for (stretch, choices) in choices.chunks_mut(STRETCH).enumerate() {
                     for (step, costs) in branches[..choices.len()].iter_mut().enumerate() {
                         let at = first + (stretch * STRETCH + step) * lanes.count;
-                        let (low, high) = (self.branches(s, at), self.branches(s, at + partner));
-                        for quarter in 0..4 {
-                            costs[quarter] = s.or(low[quarter], s.shl(high[quarter], 16));
-                        }
+                        let low = self.aim(s, at);
+                        let high = if partner == 0 { low } else { self.aim(s, at + partner) };
+                        *costs = quarters(s, low, high);
                     }
-                    for (branches, choices) in branches.iter().zip(choices) {
-                        (paths, *choices) = extend(s, &paths, branches);
+                    // Two steps a turn, so that the costs go to and fro and are never copied.
+                    let (pairs, rest) = choices.as_chunks_mut();
+                    for (branches, [first, second]) in
+                        branches.as_chunks::<2>().0.iter().zip(&mut *pairs)
+                    {
+                        *first = extend(s, &paths, &branches[0], &mut spare);
+                        *second = extend(s, black_box(&spare), &branches[1], &mut paths);
+                        black_box(&mut paths);
+                    }
+                    if let [last] = rest {
+                        *last = extend(s, &paths, &branches[2 * pairs.len()], &mut spare);
+                        paths = spare;
                     }
                     reduce::<S>(&mut paths);
                 }
@@ -124,57 +138,68 @@ impl Kernel for Viterbi<'_> {
     }
 }
 
+/// What the trellis needs to know about a vector of values.
+#[derive(Clone, Copy)]
+struct Aim<S: Simd> {
+    /// In fixed point.
+    magnitude: S::I32,
+    /// The cost of the odd quantizer's zero.
+    zero: S::I32,
+    /// What each quantizer's odd indices cost on top of their error.
+    extras: [S::I32; 2],
+}
+
+/// The cost of the best index in each quarter of the grid, at place `2 × quantizer + parity`.
+#[inline(always)]
+fn quarters<S: Simd>(s: S, low: Aim<S>, high: Aim<S>) -> Costs<S, 4> {
+    // A quarter has every fourth point. With four steps to a word, distances wrap round to them.
+    let turn =
+        s.or(s.low_bits(s.shl(low.magnitude, 14 - POINT), 16), s.shl(high.magnitude, 30 - POINT));
+    let after = s.add_i(turn, s.splat_i(0x4000_4000));
+    let two = s.splat_i(0x8000_8000_u32 as i32);
+    let mut costs = [turn, s.xor(turn, two), after, s.xor(after, two)];
+    for cost in &mut costs {
+        *cost =
+            s.mul_high_words(s.mul_high_words(*cost, *cost), s.splat_i(0x10_0010 * UNIT as i32));
+    }
+    costs[2] = s.min_words(costs[2], s.or(low.zero, s.shl(high.zero, 16)));
+    for odd in 0..2 {
+        let extra = s.or(low.extras[odd], s.shl(high.extras[odd], 16));
+        costs[2 * odd + 1] = s.add_words(costs[2 * odd + 1], extra);
+    }
+    costs
+}
+
 impl Viterbi<'_> {
-    /// What magnitudes aim at. Larger indices take more bits, and for a rate that is close to
-    /// linear nearby, weighing it is the same as pulling the value towards zero.
+    /// Larger indices take more bits, and for a rate that is close to linear nearby, weighing it
+    /// is the same as pulling the value towards zero. The result waits in `indices`.
     #[inline(always)]
-    fn aim<S: Simd>(&self, s: S, value: S::F32, at: usize) -> S::F32 {
+    fn aim<S: Simd>(&mut self, s: S, at: usize) -> Aim<S> {
         // A float's bits are close to its logarithm, so this is the class's scale, squared.
         let octave = (2 << 23) as f32;
         let class = s.to_f32(s.widen_u8(s.read(self.classes, at)));
-        let bits = s.add(
-            s.mul(class, s.splat(self.scales.1 * octave)),
-            s.splat((self.scales.0 + 63.5) * octave),
-        );
-        let spread = s.mul(s.with_bits(s.round(bits)), s.splat(SPREAD));
+        let growth = s.mul(class, s.splat(self.scales.1 * octave));
+        let spread = s.round(s.add(growth, s.splat((self.scales.0 + SPREAD + 63.5) * octave)));
         // The slope of the rate under Student's distribution, which trusts no scale too far.
-        let magnitude = s.abs(value);
-        let pull = s.div(s.mul(magnitude, s.splat(PULL)), s.add(spread, s.mul(value, value)));
-        s.max(s.sub(magnitude, s.min(pull, s.splat(LARGEST_PULL))), s.splat(0.0))
-    }
+        let value = s.abs(s.read(self.values, at));
+        let pull =
+            s.div(s.mul(value, s.splat(PULL)), s.add(s.with_bits(spread), s.mul(value, value)));
+        let aim = s.max(s.sub(value, s.min(pull, s.splat(LARGEST_PULL))), s.splat(0.0));
+        let magnitude = s.round(s.mul(aim, s.splat((1 << POINT) as f32)));
+        s.write(magnitude, self.indices, at);
 
-    /// The cost of the best index for the vector at `at`, at place `2 × quantizer + parity`.
-    #[inline(always)]
-    fn branches<S: Simd>(&self, s: S, at: usize) -> Costs<S, 4> {
-        let value = s.read(self.values, at);
-        let aim = self.aim(s, value, at);
-        let mut distances = [aim; 4];
-        // Each quarter of the grid has every fourth point, and lies two from its sibling.
-        for (odd, offset) in [0.0, 3.0].into_iter().enumerate() {
-            let shifted = s.sub(aim, s.splat(offset));
-            let nearest = s.to_f32(s.shl(s.round(s.mul(shifted, s.splat(0.25))), 2));
-            distances[2 * odd] = s.abs(s.sub(shifted, nearest));
-            distances[2 * odd + 1] = s.sub(s.splat(2.0), distances[2 * odd]);
-        }
-        let mut squares = distances;
-        for square in &mut squares {
-            *square = s.mul(*square, *square);
-        }
         // A charge on pruned weights would drive every path to the one state that zeros never leave.
-        let zero_cost = s.min(s.splat(ZERO_COST), s.mul(s.abs(value), s.splat(8.0)));
-        squares[2] = s.min(squares[2], s.add(s.mul(aim, aim), zero_cost));
-        let is_one = s.gt_i(s.bits(s.splat(3.0)), s.bits(aim));
-        squares[3] = s.select(is_one, s.add(squares[3], s.splat(ONE_COST)), squares[3]);
-
-        let mut costs = [s.splat_i(0); 4];
-        for (cost, square) in costs.iter_mut().zip(squares) {
-            *cost = s.round(s.mul(square, s.splat(UNIT)));
+        let charge = s.min(s.splat(ZERO_COST), s.mul(value, s.splat(8.0)));
+        let zero = s.min(s.add(s.mul(aim, aim), charge), s.splat(8.0));
+        let barred =
+            s.and(s.sar(s.sub_i(s.bits(value), s.splat_i(1)), 31), s.splat_i(BARRED.into()));
+        let is_one = s.sar(s.sub_i(magnitude, s.splat_i(3 << POINT)), 31);
+        let one = s.and(is_one, s.splat_i((ONE_COST * UNIT) as i32));
+        Aim {
+            magnitude,
+            zero: s.round(s.mul(zero, s.splat(UNIT))),
+            extras: [barred, s.or(barred, one)],
         }
-        let is_zero = s.gt_i(s.splat_i(1), s.bits(s.abs(value)));
-        for odd_index in [1, 3] {
-            costs[odd_index] = s.select_i(is_zero, s.splat_i(BARRED.into()), costs[odd_index]);
-        }
-        costs
     }
 
     /// Follows the `choices` of one `word` back from `state`, and writes indices and errors.
@@ -200,17 +225,18 @@ impl Viterbi<'_> {
                 s.or(s.shl(s.xor(s.xor(state, feedback), s.shl(parity, INPUT.ilog2())), 1), odd);
 
             let at = first + step * lanes.count;
-            let value = s.read(self.values, at);
-            let aim = self.aim(s, value, at);
-            let offset = s.sub_i(s.shl(parity, 1), odd);
-            let fours = s.round(s.mul(s.sub(aim, s.to_f32(offset)), s.splat(0.25)));
-            let near_zero = s.gt_i(s.bits(s.splat(1.5 - ZERO_COST / 6.0)), s.bits(aim));
+            let (value, aim) = (s.read(self.values, at), s.read(self.indices, at));
+            let offset = s.shl(s.sub_i(s.shl(parity, 1), odd), POINT);
+            let fours = s.shr(s.sub_i(s.add_i(aim, s.splat_i(2 << POINT)), offset), POINT + 2);
+            // Below this, zero is cheaper than the point at 3.
+            let near_zero =
+                s.gt_i(s.splat_i(((1.5 - ZERO_COST / 6.0) * (1 << POINT) as f32) as i32), aim);
             let index = s.select_i(near_zero, parity, s.or(s.shl(fours, 1), parity));
             let point = s.max_i(s.sub_i(s.shl(index, 1), odd), s.splat_i(0));
             let error = s.sub(s.abs(value), s.to_f32(point));
             let index = s.negate_where(s.bits(value), index);
             s.write(s.select(in_use, s.mul(error, error), value), self.values, at);
-            s.write(s.select_i(in_use, index, s.read(self.indices, at)), self.indices, at);
+            s.write(s.select_i(in_use, index, aim), self.indices, at);
         }
     }
 }
@@ -222,9 +248,10 @@ fn extend<S: Simd>(
     s: S,
     paths: &Costs<S, STATES>,
     branches: &Costs<S, 4>,
-) -> (Costs<S, STATES>, Costs<S, 2>) {
-    let (mut next, mut choices) = (*paths, [s.splat_i(0); 2]);
-    // Unrolled, so that every state is a constant. Those that share their ways in are adjacent.
+    next: &mut Costs<S, STATES>,
+) -> Costs<S, 2> {
+    let (branches, mut choices) = (*branches, [s.splat_i(0); 2]);
+    // Unrolled, so that every state is a constant.
     macro_rules! each {
         ($($state:literal)*) => {$({
             let odd = $state / (STATES / 2);
@@ -235,8 +262,8 @@ fn extend<S: Simd>(
             choices[odd] = s.push_gt_words(choices[odd], by_even, by_odd);
         })*};
     }
-    each!(31 15 30 14 29 13 28 12 27 11 26 10 25 9 24 8 23 7 22 6 21 5 20 4 19 3 18 2 17 1 16 0);
-    (next, choices)
+    each!(0 16 1 17 2 18 3 19 4 20 5 21 6 22 7 23 8 24 9 25 10 26 11 27 12 28 13 29 14 30 15 31);
+    choices
 }
 
 type Words = [i16; 2 * LANES];
@@ -271,5 +298,11 @@ fn reduce<S: Simd>(paths: &mut Costs<S, STATES>) {
 #[inline(always)]
 fn cheapest<S: Simd>(paths: &Costs<S, STATES>) -> Words {
     let paths: [Words; STATES] = cast(*paths);
-    std::array::from_fn(|word| paths.iter().position(|costs| costs[word] == 0).unwrap_or(0) as i16)
+    let mut states = [0; 2 * LANES];
+    for (number, costs) in (0..STATES as i16).zip(&paths).rev() {
+        for (state, &cost) in states.iter_mut().zip(costs) {
+            *state = if cost == 0 { number } else { *state };
+        }
+    }
+    states
 }

@@ -50,6 +50,12 @@ pub(super) fn by_column<T: Copy + Default>(values: impl Iterator<Item = T>) -> V
     values.chain([T::default(); LANES]).collect()
 }
 
+/// The vectors that cover `len` of `values` from `start` on. The last may run past them.
+#[inline(always)]
+pub(super) fn vectors<T>(values: &[T], start: usize, len: usize) -> &[[T; LANES]] {
+    &values[start..].as_chunks().0[..len.div_ceil(LANES)]
+}
+
 /// `values` with the lanes from number `count` on cleared.
 #[inline(always)]
 pub(super) fn first<S: Simd>(s: S, count: usize, values: S::F32) -> S::F32 {
@@ -75,15 +81,18 @@ impl Kernel for Sums<'_> {
     fn run<S: Simd>(self, s: S) -> Vec<f32> {
         let mut sums = Vec::with_capacity(self.segments.total() as usize);
         for Segment { column, values, .. } in self.segments {
-            let mut sum = s.splat(0.0);
-            for at in (0..values.len()).step_by(LANES) {
-                let mut term = s.abs(s.read(self.values, values.start + at));
-                if let Some(weights) = self.weights {
-                    term = s.mul(term, s.read(weights, column + at));
+            let len = values.len();
+            let terms = vectors(self.values, values.start, len);
+            let weights = self.weights.map(|weights| vectors(weights, column, len));
+            // Each term is added a turn late, so that the last can be cut to the segment's end.
+            let (mut sum, mut term) = (s.splat(0.0), s.splat(0.0));
+            for (number, next) in terms.iter().enumerate() {
+                (sum, term) = (s.add(sum, term), s.abs(s.load(next)));
+                if let Some(weights) = weights {
+                    term = s.mul(term, s.load(&weights[number]));
                 }
-                sum = s.add(sum, first(s, values.len() - at, term));
             }
-            sums.push(s.sum(sum));
+            sums.push(s.sum(s.add(sum, first(s, (len - 1) % LANES + 1, term))));
         }
         sums
     }

@@ -4,13 +4,15 @@ use std::marker::PhantomData;
 
 use super::head::Head;
 use super::kernels;
-use super::rows::{self, Segment, Segments, by_column};
+use super::rows::{self, Segment, Segments, by_column, vectors};
 use crate::Dtype;
-use crate::codec::{Layout, Output};
+use crate::codec::Layout;
 use crate::simd::{self, Float, Kernel, LANES, Simd, with_float};
 
 /// How far ahead of the loads memory is requested, in bytes.
 const PREFETCH: usize = 4096;
+
+type Vectors<'a> = Option<&'a [[f32; LANES]]>;
 
 pub(super) struct Transform {
     dtype: Dtype,
@@ -59,6 +61,13 @@ impl Transform {
         self.factors.as_deref()
     }
 
+    /// The factors and the means of `len` columns from `first` on.
+    #[inline(always)]
+    fn columns(&self, first: usize, len: usize) -> (Vectors<'_>, Vectors<'_>) {
+        let part = |all| vectors(all, first, len);
+        (self.factors().map(part), self.means.as_deref().map(part))
+    }
+
     /// Measures the weights from number `start` on in steps, and returns their sum of squares.
     /// `out` is longer by a vector, which is left unspecified.
     pub fn forward(&self, start: u64, weights: &[u8], out: &mut [f32]) -> f64 {
@@ -73,7 +82,7 @@ impl Transform {
     }
 
     /// Undoes [`Self::forward`] but for the kernels. `values` is longer than `out` by a vector.
-    pub fn backward(&self, start: u64, values: &[f32], out: Output<'_>) {
+    pub fn backward(&self, start: u64, values: &[f32], out: &mut [u8]) {
         with_float!(self.dtype, T => {
             simd::run(Backward::<T> { transform: self, start, values, out, float: PhantomData });
         });
@@ -94,27 +103,32 @@ impl<T: Float> Kernel for Forward<'_, T> {
     #[inline(always)]
     fn run<S: Simd>(self, s: S) -> f64 {
         let Self { transform, start, weights, out, .. } = self;
-        let (factors, means) = (transform.factors(), transform.means.as_deref());
         let mut energy = 0.0;
         for Segment { row, column, values } in transform.segments(start, weights.len() / T::SIZE) {
-            let (step, mut squares) = (transform.step(row), s.splat(0.0));
+            let (step, len) = (transform.step(row), values.len());
+            let (factors, means) = transform.columns(column, len);
             // The last vector runs into the next segment, which then overwrites it.
-            for at in (0..values.len()).step_by(LANES) {
-                let bytes = &weights[(values.start + at) * T::SIZE..];
-                simd::prefetch(bytes, PREFETCH);
-                let whole = bytes.len() >= T::VECTOR;
-                let weight = if whole { T::load(s, bytes, 0) } else { T::load_partial(s, bytes) };
+            let out = &mut out[values.start..].as_chunks_mut().0[..len.div_ceil(LANES)];
+            let weights = &weights[values.start * T::SIZE..];
+            let (mut squares, mut square) = (s.splat(0.0), s.splat(0.0));
+            for (number, out) in out.iter_mut().enumerate() {
+                simd::prefetch(weights, number * T::VECTOR + PREFETCH);
+                let weight = match number < weights.len() / T::VECTOR {
+                    true => T::load(s, weights, number),
+                    false => T::load_partial(s, &weights[number * T::VECTOR..]),
+                };
                 // A subnormal step has no inverse to multiply by.
                 let mut value = s.div(weight, s.splat(step));
-                squares = s.add(squares, rows::first(s, values.len() - at, s.mul(value, value)));
+                (squares, square) = (s.add(squares, square), s.mul(value, value));
                 if let Some(factors) = factors {
-                    value = s.div(value, s.read(factors, column + at));
+                    value = s.div(value, s.load(&factors[number]));
                 }
                 if let Some(means) = means {
-                    value = s.sub(value, s.read(means, column + at));
+                    value = s.sub(value, s.load(&means[number]));
                 }
-                s.write(value, out, values.start + at);
+                *out = s.lanes(value);
             }
+            let squares = s.add(squares, rows::first(s, (len - 1) % LANES + 1, square));
             energy += f64::from(s.sum(squares)) * f64::from(step) * f64::from(step);
         }
         energy
@@ -125,7 +139,7 @@ struct Backward<'a, T> {
     transform: &'a Transform,
     start: u64,
     values: &'a [f32],
-    out: Output<'a>,
+    out: &'a mut [u8],
     float: PhantomData<T>,
 }
 
@@ -135,26 +149,23 @@ impl<T: Float> Kernel for Backward<'_, T> {
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
         let Self { transform, start, values: all, out, .. } = self;
-        let (factors, means) = (transform.factors(), transform.means.as_deref());
-        for Segment { row, column, values } in transform.segments(start, out.bytes.len() / T::SIZE)
-        {
+        for Segment { row, column, values } in transform.segments(start, out.len() / T::SIZE) {
             let step = s.splat(transform.step(row));
+            let (factors, means) = transform.columns(column, values.len());
             // The last vector runs into the next segment, which then overwrites it.
-            for at in (0..values.len()).step_by(LANES) {
-                let mut value = s.read(all, values.start + at);
+            let out = &mut out[values.start * T::SIZE..];
+            for (number, value) in vectors(all, values.start, values.len()).iter().enumerate() {
+                let mut value = s.load(value);
                 if let Some(means) = means {
-                    value = s.add(value, s.read(means, column + at));
+                    value = s.add(value, s.load(&means[number]));
                 }
                 if let Some(factors) = factors {
-                    value = s.mul(value, s.read(factors, column + at));
+                    value = s.mul(value, s.load(&factors[number]));
                 }
                 let weight = T::saturate(s, s.mul(value, step));
-                let bytes = &mut out.bytes[(values.start + at) * T::SIZE..];
-                if bytes.len() >= T::VECTOR {
-                    simd::prefetch(bytes, 2 * PREFETCH);
-                    T::store(s, weight, bytes, 0);
-                } else {
-                    T::store_partial(s, weight, bytes);
+                match number < out.len() / T::VECTOR {
+                    true => T::store(s, weight, out, number),
+                    false => T::store_partial(s, weight, &mut out[number * T::VECTOR..]),
                 }
             }
         }

@@ -102,11 +102,11 @@ impl Kernel for Encode<'_> {
         let (mut states, mut room) = (FIRST_STATES, stream::room(symbols.len()));
         let mut writer = Writer::new(s, lanes, &mut room);
         for (number, group) in symbols.chunks_exact(lanes.width()).enumerate().rev() {
-            let group = group.try_into().unwrap_or_else(|_| {
-                std::array::from_fn::<_, LANES, _>(|lane| group[lane % group.len()])
-            });
+            let group: [u8; LANES] = group
+                .try_into()
+                .unwrap_or_else(|_| std::array::from_fn(|lane| group[lane % group.len()]));
             let lane = lanes.first_lane(number * LANES);
-            let entry = s.gather(table, s.widen_u8(group));
+            let entry = s.gather(table, s.widen_u8(bytemuck::cast(group)));
             let frequency = s.low_bits(entry, 16);
             let state =
                 writer.make_room(s, s.read(&states, lane), s.shl(frequency, 16 - PRECISION));

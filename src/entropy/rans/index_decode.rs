@@ -2,7 +2,7 @@
 
 use super::stream::{self, States, Words};
 use crate::entropy::bits::BitReader;
-use crate::entropy::lanes::{Lanes, MOST_LANES};
+use crate::entropy::lanes::{Lanes, MOST_LANES, unroll};
 use crate::entropy::model::buckets::{self, ESCAPE, SYMBOLS, ZERO};
 use crate::entropy::model::{INDEX_PRECISION, IndexModel, IndexTable};
 use crate::entropy::{BLOCK, Contexts, Receiver, trellis};
@@ -59,14 +59,22 @@ pub(crate) fn decode(
         let count = BLOCK.min(len - start);
         receiver.classes(start, &mut classes[..count]);
         classes[count..].fill(0);
-        let (len, points) = (lanes.padded(count), &mut points[..]);
-        let block =
-            Block { stream: &mut stream, slots: &slots, classes: &classes, len, lanes, points };
+        let (len, points, destination) =
+            (lanes.padded(count), &mut points[..], receiver.destination(start));
+        let block = Block {
+            stream: &mut stream,
+            slots: &slots,
+            classes: &classes,
+            len,
+            lanes,
+            points,
+            destination,
+        };
         match contexts.trellis {
-            true => simd::run(Decode::<true>(block))?,
-            false => simd::run(Decode::<false>(block))?,
+            true => block.decode::<true>()?,
+            false => block.decode::<false>()?,
         }
-        receiver.points(start, &points[..count])?;
+        receiver.points(start, points, count)?;
     }
     let rest = stream.words.finish(&stream.states, lanes)?;
     require(rest.is_empty() && stream.escapes.is_empty(), "bytes are left over")
@@ -108,62 +116,96 @@ struct Block<'a, 'b> {
     classes: &'a [u8],
     len: usize,
     lanes: Lanes,
-    points: &'a mut [i32],
+    points: &'a mut [f32],
+    destination: &'a [u8],
 }
 
-struct Decode<'a, 'b, const TRELLIS: bool>(Block<'a, 'b>);
+impl Block<'_, '_> {
+    fn decode<const TRELLIS: bool>(self) -> Result<()> {
+        match self.lanes.count / LANES {
+            4 => simd::run(Decode::<TRELLIS, 4>(self)),
+            2 => simd::run(Decode::<TRELLIS, 2>(self)),
+            _ => simd::run(Decode::<TRELLIS, 1>(self)),
+        }
+    }
+}
 
-impl<const TRELLIS: bool> Kernel for Decode<'_, '_, TRELLIS> {
+/// The lanes fill `N` vectors, or part of one.
+struct Decode<'a, 'b, const TRELLIS: bool, const N: usize>(Block<'a, 'b>);
+
+impl<const TRELLIS: bool, const N: usize> Kernel for Decode<'_, '_, TRELLIS, N> {
     type Output = Result<()>;
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) -> Result<()> {
-        let Block { stream, slots, classes, len, lanes, points } = self.0;
-        let mut words = stream.words;
+        let Block { stream, slots, classes, len, lanes, points, destination } = self.0;
+        let size = destination.len().div_ceil(len);
+        let lanes = if N > 1 { Lanes { count: N * LANES } } else { lanes };
         let (in_use, in_use_bits) = (s.load_i(&lanes.in_use()), (1 << lanes.width()) - 1);
-        for at in (0..len).step_by(lanes.width()) {
-            let lane = lanes.first_lane(at);
-            let (mut state, path) = (s.read(&stream.states, lane), s.read(&stream.trellis, lane));
-            let odd = s.low_bits(path, 1);
-            let class = s.widen_u8(s.read(classes, at));
-            let context = if TRELLIS { s.or(s.shl(class, 1), odd) } else { class };
-            let slot = s.or(s.shl(context, INDEX_PRECISION), s.low_bits(state, INDEX_PRECISION));
-            let mut entry = s.gather(slots, slot);
-            let offset = s.low_bits(entry, INDEX_PRECISION);
-            let frequency = s.low_bits(s.shr(entry, INDEX_PRECISION), INDEX_PRECISION);
-            state = stream::pop(s, state, (offset, frequency), INDEX_PRECISION);
-
-            let mut raw_bits = s.low_bits(s.shr(entry, MEANING), 5);
-            let mut raw;
-            if s.mask_bits(s.gt_i(s.splat_i(0), entry)) & in_use_bits == 0 {
-                (state, raw) = take_bits(s, state, raw_bits);
-                state = words.refill(s, state, in_use);
-            } else {
-                let escaped = s.mask_bits(s.gt_i(raw_bits, s.splat_i(30))) & in_use_bits;
-                if escaped != 0 {
-                    entry = s.load_i(&resolve(s.lanes_i(entry), escaped, &mut stream.escapes)?);
-                    raw_bits = s.low_bits(s.shr(entry, MEANING), 5);
+        let mut words = stream.words;
+        let (mut states, mut paths) =
+            (load::<S, N>(s, &stream.states), load::<S, N>(s, &stream.trellis));
+        for at in (0..len).step_by(lanes.count) {
+            let (classes, points) = (&classes[at..][..N * LANES], &mut points[at..][..N * LANES]);
+            // All lookups start before any is needed, since each takes long.
+            let (mut entries, mut flags) = (states, s.splat_i(0));
+            unroll!(v < N => {
+                let class = s.widen_u8(s.read(classes, v * LANES));
+                let context = if TRELLIS { s.or(s.shl(class, 1), s.low_bits(paths[v], 1)) } else { class };
+                let slot = s.low_bits(states[v], INDEX_PRECISION);
+                entries[v] = s.gather(slots, s.or(s.shl(context, INDEX_PRECISION), slot));
+                flags = s.or(flags, entries[v]);
+            });
+            let usual = s.mask_bits(s.gt_i(s.splat_i(0), flags)) & in_use_bits == 0;
+            unroll!(v < N => {
+                let mut entry = entries[v];
+                let offset = s.low_bits(entry, INDEX_PRECISION);
+                let frequency = s.low_bits(s.shr(entry, INDEX_PRECISION), INDEX_PRECISION);
+                let state = stream::pop(s, states[v], (offset, frequency), INDEX_PRECISION);
+                let mut raw_bits = s.low_bits(s.shr(entry, MEANING), 5);
+                let raw = if usual {
+                    let (state, raw) = take_bits(s, state, raw_bits);
+                    states[v] = words.refill(s, state, in_use);
+                    raw
+                } else {
+                    let escaped = s.mask_bits(s.gt_i(raw_bits, s.splat_i(30))) & in_use_bits;
+                    if escaped != 0 {
+                        entry = s.load_i(&resolve(s.lanes_i(entry), escaped, &mut stream.escapes)?);
+                        raw_bits = s.low_bits(s.shr(entry, MEANING), 5);
+                    }
+                    let early_bits = s.min_i(raw_bits, s.splat_i(EARLY_BITS as i32));
+                    let (state, early) = take_bits(s, state, early_bits);
+                    let state = words.refill(s, state, in_use);
+                    let (state, late) = take_bits(s, state, s.sub_i(raw_bits, early_bits));
+                    states[v] = words.refill(s, state, in_use);
+                    s.or(early, s.shl(late, EARLY_BITS))
+                };
+                let leading = s.low_bits(s.shr(entry, MEANING + 5), 3);
+                let mut point = s.or(s.shl_each(leading, raw_bits), raw);
+                if TRELLIS {
+                    let odd = s.low_bits(paths[v], 1);
+                    paths[v] = trellis::advance(s, paths[v], point);
+                    point = s.max_i(s.sub_i(s.add_i(point, point), odd), s.splat_i(0));
                 }
-                let early_bits = s.min_i(raw_bits, s.splat_i(EARLY_BITS as i32));
-                (state, raw) = take_bits(s, state, early_bits);
-                state = words.refill(s, state, in_use);
-                let (rest, late) = take_bits(s, state, s.sub_i(raw_bits, early_bits));
-                state = words.refill(s, rest, in_use);
-                raw = s.or(raw, s.shl(late, EARLY_BITS));
-            }
-            s.write(state, &mut stream.states, lane);
-
-            let leading = s.low_bits(s.shr(entry, MEANING + 5), 3);
-            let mut point = s.or(s.shl_each(leading, raw_bits), raw);
-            if TRELLIS {
-                s.write(trellis::advance(s, path, point), &mut stream.trellis, lane);
-                point = s.max_i(s.sub_i(s.add_i(point, point), odd), s.splat_i(0));
-            }
-            s.write(s.negate_where(s.shl(entry, 1), point), points, at);
+                let sign = s.and(s.shl(entry, 1), s.splat_i(i32::MIN));
+                s.write(s.or(s.bits(s.to_f32(point)), sign), points, v * LANES);
+                simd::prefetch(destination, (at + v * LANES) * size);
+            });
         }
+        unroll!(v < N => {
+            s.write(states[v], &mut stream.states, v * LANES);
+            s.write(paths[v], &mut stream.trellis, v * LANES);
+        });
         stream.words = words;
         Ok(())
     }
+}
+
+#[inline(always)]
+fn load<S: Simd, const N: usize>(s: S, lanes: &[i32; MOST_LANES]) -> [S::I32; N] {
+    let mut vectors = [s.splat_i(0); N];
+    unroll!(v < N => { vectors[v] = s.read(lanes, v * LANES) });
+    vectors
 }
 
 /// Splits the low `count` bits off each state.

@@ -3,7 +3,7 @@
 use super::index_decode::EARLY_BITS;
 use super::stream::{self, FIRST_STATES, Writer};
 use crate::entropy::bits::BitWriter;
-use crate::entropy::lanes::{Lanes, MOST_LANES};
+use crate::entropy::lanes::{Lanes, MOST_LANES, unroll};
 use crate::entropy::model::buckets::{self, ESCAPE, RAW_BITS, SYMBOLS, ZERO};
 use crate::entropy::model::{INDEX_PRECISION, IndexModel, IndexTable};
 use crate::entropy::{Contexts, trellis};
@@ -55,7 +55,12 @@ pub(crate) fn encode(
             fill_entries(&table, entries);
         }
     }
-    simd::run(Encode { tokens: indices, len, entries: &entries, lanes, out });
+    let tokens = Tokens { tokens: indices, len, entries: &entries, lanes, out };
+    match lanes.count / LANES {
+        4 => simd::run(Encode::<4>(tokens)),
+        2 => simd::run(Encode::<2>(tokens)),
+        _ => simd::run(Encode::<1>(tokens)),
+    }
 }
 
 fn fill_entries(table: &IndexTable, entries: &mut [i32]) {
@@ -104,7 +109,7 @@ impl Kernel for Tokenize<'_> {
     }
 }
 
-struct Encode<'a> {
+struct Tokens<'a> {
     tokens: &'a [i32],
     len: usize,
     entries: &'a [i32],
@@ -112,43 +117,57 @@ struct Encode<'a> {
     out: &'a mut Vec<u8>,
 }
 
-impl Kernel for Encode<'_> {
+/// The lanes fill `N` vectors, or part of one.
+struct Encode<'a, const N: usize>(Tokens<'a>);
+
+impl<const N: usize> Kernel for Encode<'_, N> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let Self { tokens, len, entries, lanes, out } = self;
-        let (mut states, mut room) = (FIRST_STATES, stream::room(2 * len));
-        let mut writer = Writer::new(s, lanes, &mut room);
-        let mut escapes = Vec::new();
+        let Tokens { tokens, len, entries: table, lanes, out } = self.0;
+        let lanes = if N > 1 { Lanes { count: N * LANES } } else { lanes };
+        let (mut room, mut escapes) = (stream::room(2 * len), Scratch::<u8>::new(len));
+        let (mut writer, escapes, mut first_escape) =
+            (Writer::new(s, lanes, &mut room), &mut escapes[..], len);
+        let mut states = [s.splat_i(FIRST_STATES[0]); N];
         let in_use = (1 << lanes.width()) - 1;
-        for at in (0..len).step_by(lanes.width()).rev() {
-            let token = s.read(tokens, at);
-            let entry = s.gather(entries, s.shr(token, RAW_BITS));
-            let mut state = s.read(&states, lanes.first_lane(at));
-            let mut raw = s.low_bits(token, RAW_BITS);
-            let mut raw_bits = s.low_bits(s.shr(entry, 2 * INDEX_PRECISION), 5);
-            if s.mask_bits(s.gt_i(s.splat_i(0), entry)) & in_use != 0 {
-                let mut escaped = s.mask_bits(s.gt_i(s.splat_i(0), s.shl(entry, 1))) & in_use;
-                while let Some(lane) = escaped.checked_ilog2() {
-                    escapes.push((tokens[at + lane as usize] >> RAW_BITS) as u8);
-                    escaped ^= 1 << lane;
+        for at in (0..len).step_by(lanes.count).rev() {
+            let tokens = &tokens[at..][..N * LANES];
+            // All lookups start before any is needed, since each takes long.
+            let (mut entries, mut flags) = (states, s.splat_i(0));
+            unroll!(v < N => {
+                entries[v] = s.gather(table, s.shr(s.read(tokens, v * LANES), RAW_BITS));
+                flags = s.or(flags, entries[v]);
+            });
+            let unusual = s.mask_bits(s.gt_i(s.splat_i(0), flags)) & in_use != 0;
+            unroll!(back < N => {
+                let v = N - 1 - back;
+                let (entry, mut state) = (entries[v], states[v]);
+                let mut raw = s.low_bits(s.read(tokens, v * LANES), RAW_BITS);
+                let mut raw_bits = s.low_bits(s.shr(entry, 2 * INDEX_PRECISION), 5);
+                if unusual {
+                    let mut escaped = s.mask_bits(s.gt_i(s.splat_i(0), s.shl(entry, 1))) & in_use;
+                    while let Some(lane) = escaped.checked_ilog2() {
+                        first_escape -= 1;
+                        escapes[first_escape] = (tokens[v * LANES + lane as usize] >> RAW_BITS) as u8;
+                        escaped ^= 1 << lane;
+                    }
+                    let early_bits = s.min_i(raw_bits, s.splat_i(EARLY_BITS as i32));
+                    let late_bits = s.sub_i(raw_bits, early_bits);
+                    state = writer.make_room(s, state, s.shr_each(s.splat_i(1 << 16), late_bits));
+                    state = s.or(s.shl_each(state, late_bits), s.shr(raw, EARLY_BITS));
+                    (raw, raw_bits) = (s.low_bits(raw, EARLY_BITS), early_bits);
                 }
-                let early_bits = s.min_i(raw_bits, s.splat_i(EARLY_BITS as i32));
-                let late_bits = s.sub_i(raw_bits, early_bits);
-                state = writer.make_room(s, state, s.shr_each(s.splat_i(1 << 16), late_bits));
-                state = s.or(s.shl_each(state, late_bits), s.shr(raw, EARLY_BITS));
-                (raw, raw_bits) = (s.low_bits(raw, EARLY_BITS), early_bits);
-            }
-            let frequency = s.low_bits(entry, INDEX_PRECISION);
-            let start = s.low_bits(s.shr(entry, INDEX_PRECISION), INDEX_PRECISION);
-            state = writer.make_room(s, state, s.shr_each(s.shl(frequency, EARLY_BITS), raw_bits));
-            state = s.or(s.shl_each(state, raw_bits), raw);
-            state = stream::push(s, state, (start, frequency), INDEX_PRECISION);
-            s.write(state, &mut states, lanes.first_lane(at));
+                let frequency = s.low_bits(entry, INDEX_PRECISION);
+                let start = s.low_bits(s.shr(entry, INDEX_PRECISION), INDEX_PRECISION);
+                state = writer.make_room(s, state, s.shr_each(s.shl(frequency, EARLY_BITS), raw_bits));
+                state = s.or(s.shl_each(state, raw_bits), raw);
+                states[v] = stream::push(s, state, (start, frequency), INDEX_PRECISION);
+            });
         }
-        escapes.reverse();
-        out.put_counted(&escapes);
-        writer.finish(&states[..lanes.count], out);
+        out.put_counted(&escapes[first_escape..]);
+        let states = { states };
+        writer.finish(&bytemuck::cast_slice(&states)[..lanes.count], out);
     }
 }
