@@ -64,7 +64,7 @@ pub use {
     driver::{PlannedTensor, Report, compress, encode, encode_into},
     options::Options,
     plan::Rule,
-    restore::{RestoreOptions, RestoreReport, decompress},
+    restore::{RestoreOptions, RestoreReport, SideFile, decompress, restored_path},
 };
 
 #[cfg(feature = "cli")]

@@ -33,6 +33,11 @@ pub(crate) struct FileEntry {
 }
 
 impl FileEntry {
+    /// Whether it is a container, such as a zip file, that a changed value would corrupt.
+    pub fn is_verbatim(&self) -> bool {
+        self.kind == FileKind::Views || self.kind == FileKind::Plain && !self.path.is_empty()
+    }
+
     pub fn folder(&self) -> &[u8] {
         &self.path[..self.path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
     }

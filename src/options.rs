@@ -73,6 +73,9 @@ pub struct Options {
     /// Repeat it for that archive's own bases, unless they lie beside it.
     #[cfg_attr(feature = "cli", arg(long))]
     pub base: Vec<PathBuf>,
+    /// Also keep a folder's .git, .cache, .env and copies of the weights in other formats.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub all_files: bool,
     /// Replace the output if it exists.
     #[cfg_attr(feature = "cli", arg(short, long))]
     pub force: bool,

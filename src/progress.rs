@@ -39,7 +39,8 @@ impl Progress {
         self.check()
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Fails with [`Error::Cancelled`] once [`Self::cancel`] has been called.
+    pub fn check(&self) -> Result<()> {
         if self.0.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 }

@@ -1,25 +1,44 @@
 //! Opening a path: telling its format, and following an archive's chain of bases.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::{Checkpoint, safetensors};
-use crate::archive::MAGIC;
-use crate::manifest::FileKind;
+use super::file::Input;
+use super::format::{self, Format};
+use super::spill::Spill;
+use super::{Checkpoint, LONE_ARRAY, folder, refuse};
 use crate::source::{ReadFile, Source};
-use crate::{Archive, Error, Limits, Result};
+use crate::{Archive, Error, Limits, Progress, Result};
 
 /// Each link costs stack, a buffer and a decode, so a chain needs a whole checkpoint now and then.
 const LONGEST_CHAIN: usize = 128;
 
 /// How files are read.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Reading {
     pub mapped: bool,
+    pub purpose: Purpose,
+    /// Leave nothing of a folder out.
+    pub all_files: bool,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Only the tensors matter, as for a base.
+    #[default]
+    Tensors,
+    /// The files will be restored with other values in them, PyTorch's as safetensors.
+    Convert,
+    /// The files will be restored byte for byte.
+    Verbatim,
 }
 
 impl Reading {
-    pub fn source(self, path: &Path) -> Result<Box<dyn Source>> {
+    pub fn source(&self, path: &Path) -> Result<Box<dyn Source>> {
+        // Opening a pipe would wait for a writer.
+        if !path.metadata().map_err(Error::io(path))?.is_file() {
+            return Err(refuse(path, "it is not a regular file"));
+        }
         Ok(if self.mapped {
             Box::new(crate::map::map(path)?)
         } else {
@@ -27,8 +46,15 @@ impl Reading {
         })
     }
 
+    /// Fails unless the file starts as an archive does. Returns its size.
+    pub fn check_is_archive(&self, path: &Path) -> Result<u64> {
+        let source = self.source(path)?;
+        let is_archive = format::identify(path, &*source)? == Some(Format::Archive);
+        if is_archive { Ok(source.len()) } else { Err(Error::NotAnArchive) }
+    }
+
     /// Opens a checkpoint or an archive. `bases` serve an archive that is a delta.
-    pub fn open(self, path: &Path, bases: &[PathBuf]) -> Result<Checkpoint<'static>> {
+    pub fn open(&self, path: &Path, bases: &[PathBuf]) -> Result<Checkpoint<'static>> {
         self.open_link(path, &mut Vec::new(), |needed, _| match bases {
             [] => Err(Error::Base(format!(
                 "{path:?} is a delta, and needs its base, {needed:?}: name it with --base"
@@ -37,14 +63,15 @@ impl Reading {
         })
     }
 
-    /// Opens the first of `bases`, of which there must be one. If that is a delta too, its own base
+    /// Opens the first of `bases`. If that is a delta too, its own base
     /// is among the others, or beside it under the name that it recorded, and so on.
-    pub fn open_base(self, bases: &[PathBuf]) -> Result<Checkpoint<'static>> {
-        self.open_chain(&bases[0], bases[1..].to_vec(), &mut Vec::new())
+    pub fn open_base(&self, bases: &[PathBuf]) -> Result<Checkpoint<'static>> {
+        let (first, others) = bases.split_first().ok_or(Error::Base("no base is given".into()))?;
+        self.open_chain(first, others.to_vec(), &mut Vec::new())
     }
 
     fn open_chain(
-        self,
+        &self,
         path: &Path,
         mut others: Vec<PathBuf>,
         seen: &mut Vec<PathBuf>,
@@ -74,29 +101,28 @@ impl Reading {
     }
 
     fn open_link(
-        self,
+        &self,
         path: &Path,
         seen: &mut Vec<PathBuf>,
         open_base: impl FnOnce(&str, &mut Vec<PathBuf>) -> Result<Checkpoint<'static>>,
     ) -> Result<Checkpoint<'static>> {
-        seen.push(path.canonicalize().map_err(Error::io(path))?);
-        let source = self.source(path)?;
-        let mut checkpoint = if *source.read(0..source.len().min(MAGIC.len() as u64))? == MAGIC {
-            let archive = Archive::new(source, &Limits::default())?;
-            match archive.base_name().map(|needed| open_base(needed, seen)).transpose()? {
-                Some(base) => archive.with_base(base).into(),
-                None => archive.into(),
-            }
+        seen.push(path.canonicalize().map_err(|error| format::missing(path, error))?);
+        let mut checkpoint = if path.is_dir() {
+            folder::read(path, self)?
         } else {
-            let mut checkpoint = Checkpoint::default();
-            let name = path.file_name().unwrap_or_default().as_encoded_bytes().to_vec();
-            checkpoint.add_file(
-                name,
-                FileKind::Safetensors,
-                String::new(),
-                safetensors::read(path, Arc::from(source))?,
-            );
-            checkpoint
+            let source = self.source(path)?;
+            if format::identify(path, &*source)? == Some(Format::Archive) {
+                let archive = Archive::new(source, &Limits::default())?;
+                match archive.base_name().map(|needed| open_base(needed, seen)).transpose()? {
+                    Some(base) => archive.with_base(base).into(),
+                    None => archive.into(),
+                }
+            } else {
+                let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+                let (source, spill) = (source.into(), &Spill::default());
+                let input = Input { path, name, source, reading: self, spill };
+                Checkpoint::from_files(false, input.read(LONE_ARRAY)?)
+            }
         };
         checkpoint.origins.insert(0, path.to_owned());
         Ok(checkpoint)
@@ -104,10 +130,17 @@ impl Reading {
 }
 
 impl Checkpoint<'static> {
-    /// Opens a checkpoint, or an archive as its decoded values. Files are read, not mapped.
+    /// Opens a file or model folder, or an archive as its decoded values. Files are read, not
+    /// mapped, and PyTorch's are taken as the safetensors that they convert to.
     ///
     /// An archive that is a delta finds its base beside it, under the name that it recorded.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Reading::default().open_base(&[path.as_ref().to_owned()])
+        let reading = Reading { purpose: Purpose::Convert, ..Reading::default() };
+        reading.open_base(&[path.as_ref().to_owned()])
+    }
+
+    /// Opens a base as `--base` does: the first path is the base, and any others are its own bases.
+    pub fn open_base(paths: &[PathBuf]) -> Result<Self> {
+        Reading::default().open_base(paths)
     }
 }

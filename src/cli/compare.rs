@@ -21,7 +21,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
-    let open = |path| Reading { mapped: !args.no_mmap }.open(path, &args.base);
+    let open =
+        |path| Reading { mapped: !args.no_mmap, ..Reading::default() }.open(path, &args.base);
     let (first, second) = (open(&args.first)?, open(&args.second)?);
     let comparison = context.watch(|| crate::compare(&first, &second, &context.progress))?;
     if comparison.tensors.is_empty()

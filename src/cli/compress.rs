@@ -23,7 +23,8 @@ pub(super) fn run(args: Args, context: &Context) -> Result<String> {
     context.render(&report, |report| summary(report, &output, &options))
 }
 
-fn default_output(input: &Path) -> Result<PathBuf> {
+/// `NAME.dusq`, beside the input.
+pub fn default_output(input: &Path) -> Result<PathBuf> {
     if !input.is_dir() {
         return Ok(input.with_extension("dusq"));
     }

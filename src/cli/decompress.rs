@@ -1,15 +1,15 @@
 //! `dusq decompress`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Context, text};
-use crate::{RestoreOptions, Result};
+use crate::{RestoreOptions, RestoreReport, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The archive
     input: PathBuf,
-    /// Where to restore it [default: NAME.restored.safetensors, beside the archive]
+    /// The file or folder to write [default: NAME.restored, with a file's extension]
     #[arg(short, long)]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -17,12 +17,24 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
-    let output = args.output.unwrap_or_else(|| args.input.with_extension("restored.safetensors"));
     let options = RestoreOptions { progress: context.progress.clone(), ..args.options };
+    let output = args.output.map_or_else(|| crate::restored_path(&args.input, &options), Ok)?;
     let report = context.watch(|| crate::decompress(&args.input, &output, &options))?;
-    context.render(&report, |report| {
-        let (tensors, size) =
-            (text::count(report.tensors, "tensor"), text::size(report.output_bytes));
-        format!("Wrote {}: {tensors}, {size}, in {:.2} s.", text::path(&output), report.seconds)
-    })
+    context.render(&report, |report| summary(report, &output))
+}
+
+fn summary(report: &RestoreReport, output: &Path) -> String {
+    let mut contents = text::count(report.tensors, "tensor");
+    if report.format.is_none() {
+        contents = format!("{}, {contents}", text::count(report.files, "file"));
+    }
+    let (path, size) = (text::path(output), text::size(report.output_bytes));
+    let mut summary = format!("Wrote {path}: {contents}, {size}, in {:.2} s.", report.seconds);
+    let extension = output.extension().unwrap_or_default();
+    if let Some(format) =
+        report.format.as_ref().filter(|&format| !extension.eq_ignore_ascii_case(format))
+    {
+        summary += &format!("\nDespite its name, it is a .{format} file.");
+    }
+    summary
 }

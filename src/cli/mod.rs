@@ -16,6 +16,8 @@ use std::io::{self, Write};
 
 use clap::{CommandFactory, Parser};
 
+pub use compress::default_output as default_archive;
+
 use crate::{Error, Progress, Result};
 
 #[derive(Parser)]

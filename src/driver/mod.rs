@@ -13,10 +13,10 @@ pub(crate) use items::Item;
 pub use report::{PlannedTensor, Report};
 
 use crate::archive::{Index, Sink, Stream, Writer};
-use crate::checkpoint::Reading;
+use crate::checkpoint::{Purpose, Reading};
 use crate::output::OutputFile;
 use crate::plan::{DEFAULT_LEVEL, Forecast, Plan};
-use crate::{Checkpoint, Element, Options, Result, SimdLevel, plan};
+use crate::{Checkpoint, Codec, Element, Options, Result, SimdLevel, plan};
 
 /// Compresses the checkpoint `src` into the archive `dst`, which appears whole or not at all.
 ///
@@ -24,7 +24,10 @@ use crate::{Checkpoint, Element, Options, Result, SimdLevel, plan};
 pub fn compress(src: impl AsRef<Path>, dst: impl AsRef<Path>, options: &Options) -> Result<Report> {
     let started = Instant::now();
     plan::check(options)?;
-    let report = reading(options).open(src.as_ref(), &[])?.compress(dst, options)?;
+    let is_lossless = options.codec == Some(Codec::Lossless) && options.rule.is_empty();
+    let purpose = if is_lossless { Purpose::Verbatim } else { Purpose::Convert };
+    let reading = Reading { purpose, all_files: options.all_files, ..reading(options) };
+    let report = reading.open(src.as_ref(), &[])?.compress(dst, options)?;
     Ok(Report { seconds: started.elapsed().as_secs_f64(), ..report })
 }
 
@@ -111,7 +114,7 @@ impl Checkpoint<'_> {
 }
 
 fn reading(options: &Options) -> Reading {
-    Reading { mapped: !options.no_mmap }
+    Reading { mapped: !options.no_mmap, progress: options.progress.clone(), ..Reading::default() }
 }
 
 fn open_base(options: &Options) -> Result<Option<Checkpoint<'static>>> {

@@ -1,7 +1,8 @@
 //! Telling weights from the tensors that a model needs as they are.
 
+use super::request::Request;
 use crate::driver::Item;
-use crate::{Codec, Progress, Result};
+use crate::{Codec, Error, Progress, Result};
 
 /// Smaller tensors of a model cost little, and their errors count for much.
 const SMALLEST_WEIGHT: u64 = 1024;
@@ -33,4 +34,15 @@ pub(super) fn is_centred(item: &Item<'_>, progress: &Progress) -> Result<bool> {
         }
     }
     Ok(false)
+}
+
+/// Refuses to change values in a PyTorch or `.npz` file that an archive keeps byte for byte.
+pub(super) fn allows(item: &Item<'_>, request: &Request) -> Result<()> {
+    match item.parts.iter().find(|(file, _)| file.is_verbatim()) {
+        Some((file, _)) if !request.is_lossless() => Err(Error::InvalidArgument(format!(
+            "{:?} is kept byte for byte in the input; decompress that first",
+            String::from_utf8_lossy(&file.path)
+        ))),
+        _ => Ok(()),
+    }
 }

@@ -78,6 +78,7 @@ impl<'a> Plan<'a> {
             is_weight.iter().map(|&yes| if yes { &request } else { &lossless }.clone()).collect();
         rules::apply(items, &is_weight, options, &mut requests)?;
         let deltas = delta::decide(items, &is_weight, options, &mut requests)?;
+        items.iter().zip(&requests).try_for_each(|(item, request)| exact::allows(item, request))?;
         let planned = !lone && requests.iter().any(|one| matches!(one, Request::Planned(..)));
         let mut places = planned.then(|| network::places(items, &is_weight).into_iter());
 

@@ -61,7 +61,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
     let design = args.case.design()?;
-    let checkpoint = Reading { mapped: !args.no_mmap }.open(&args.input, &args.base)?;
+    let checkpoint =
+        Reading { mapped: !args.no_mmap, ..Reading::default() }.open(&args.input, &args.base)?;
     let tensors = select::select(&checkpoint, &args.tensor, &context.progress)?;
     let size: u64 = tensors.iter().map(|tensor| tensor.input.layout.size()).sum();
     context.progress.start(if args.clusters.is_some() { 2 * size } else { size });

@@ -1,0 +1,36 @@
+"""A compression engine for neural-network weights.
+
+Options are keyword arguments with the command line's names: `--reference-std 0.02` is
+`reference_std=0.02`, a flag is `True`, and a repeatable option takes a list.
+"""
+
+from ._arrays import decode, encode
+from ._files import compress, decompress, save_file
+from ._native import (
+    ArchiveError,
+    DeltaError,
+    DusqError,
+    InputError,
+    OptionError,
+    __version__,
+)
+from ._pretrained import from_pretrained
+from ._reader import TensorSlice, load_file, safe_open
+
+__all__ = [
+    "ArchiveError",
+    "DeltaError",
+    "DusqError",
+    "InputError",
+    "OptionError",
+    "TensorSlice",
+    "__version__",
+    "compress",
+    "decode",
+    "decompress",
+    "encode",
+    "from_pretrained",
+    "load_file",
+    "safe_open",
+    "save_file",
+]

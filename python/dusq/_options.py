@@ -1,0 +1,50 @@
+"""Keyword arguments as command-line arguments, so that one parser defines every option."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _native
+
+StrPath = str | os.PathLike[str]
+# A base, or a base followed by its own bases.
+Base = StrPath | Sequence[StrPath] | None
+
+
+def arguments(keywords: Mapping[str, Any]) -> list[str]:
+    """Spell keywords as the command line would. `None` and `False` leave an option out."""
+    spelled = []
+    for keyword, given in keywords.items():
+        flag = "--" + keyword.replace("_", "-")
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if value is True:
+                spelled.append(flag)
+            elif value is not None and value is not False:
+                text = os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else value
+                spelled.append(f"{flag}={text}")
+    return spelled
+
+
+# Parsing takes longer than encoding a small array.
+@functools.lru_cache(maxsize=256, typed=True)
+def _remembered(**keywords: Any) -> _native.Options:
+    return _native.Options(arguments(keywords))
+
+
+def parse(keywords: Mapping[str, Any]) -> _native.Options:
+    """Parse the options of `dusq compress`."""
+    # `design` names a file, which is read by the parser and may have changed since.
+    if "design" not in keywords:
+        try:
+            return _remembered(**keywords)
+        except TypeError:  # a list cannot be a cache key
+            pass
+    return _native.Options(arguments(keywords))
+
+
+def bases(base: Base) -> Sequence[StrPath]:
+    """Return `base=` as the list that repeating `--base` would give."""
+    if base is None:
+        return ()
+    return [base] if isinstance(base, str | os.PathLike) else base

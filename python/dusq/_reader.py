@@ -1,0 +1,156 @@
+"""Reading tensors from an archive, as the `safetensors` package reads them from its files."""
+
+import copy
+import operator
+import posixpath
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+from ._options import Base, StrPath, bases
+from ._tensors import Tensor, allocator, reverse_axes
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class _Entry(NamedTuple):
+    file: str
+    name: str
+    dtype: str
+    # As stored, which for a NumPy array in Fortran order is as its transpose.
+    shape: list[int]
+    transposed: bool
+
+
+def _by_key(entries: list[_Entry]) -> dict[str, _Entry]:
+    """Names get their subfolder in front, or their file if that does not tell them apart."""
+    keys = [f"{posixpath.dirname(e.file)}/{e.name}" if "/" in e.file else e.name for e in entries]
+    counts = Counter(keys)
+    return {
+        key if counts[key] == 1 else f"{entry.file}/{entry.name}": entry
+        for key, entry in zip(keys, entries, strict=True)
+    }
+
+
+class safe_open:
+    """An open archive, whose tensors are decoded as they are asked for. Threads can share it.
+
+    `framework` is "np" or "pt", `device` is where torch tensors go, and `base` is a delta's base.
+    """
+
+    def __init__(
+        self,
+        filename: StrPath,
+        framework: str = "np",
+        device: Any = "cpu",
+        *,
+        base: Base = None,
+        threads: int | None = None,
+    ) -> None:
+        self._allocate = allocator(framework)
+        self._device = None if device == "cpu" else device
+        if self._device is not None and self._allocate is allocator("np"):
+            raise ValueError(f'NumPy arrays cannot be on the device {device!r}: use framework="pt"')
+        self._archive: _native.Archive | None = _native.Archive(filename, bases(base), threads)
+        if opaque := self._archive.opaque_files():
+            raise _native.InputError(
+                f"{str(opaque[0])!r} is kept as plain bytes: decompress the archive to read it"
+            )
+        self._entries = _by_key([_Entry(*entry) for entry in self._archive.entries()])
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._archive = None
+
+    def keys(self) -> list[str]:
+        """Return the tensors' names, sorted."""
+        return sorted(self._entries)
+
+    def offset_keys(self) -> list[str]:
+        """Return the tensors' names, in the order of their files."""
+        return list(self._entries)
+
+    def metadata(self) -> dict[str, str] | None:
+        """Return the `__metadata__` of the safetensors files."""
+        return self._open().metadata()
+
+    def get_tensor(self, name: str) -> Tensor:
+        """Decode one tensor."""
+        return self._read([self._entries[name]])[0]
+
+    def get_tensors(self) -> dict[str, Tensor]:
+        """Decode all tensors, in parallel."""
+        return dict(zip(self._entries, self._read(list(self._entries.values())), strict=True))
+
+    def get_slice(self, name: str) -> "TensorSlice":
+        """Return an object whose indexing decodes only the rows that it needs."""
+        return TensorSlice(self, self._entries[name])
+
+    def _open(self) -> _native.Archive:
+        if self._archive is None:
+            raise ValueError("the archive is closed")
+        return self._archive
+
+    def _read(self, entries: Sequence[_Entry], rows: range | None = None) -> list[Tensor]:
+        tensors, requests = [], []
+        for file, name, dtype, shape, transposed in entries:
+            wanted = range(shape[0] if shape else 1) if rows is None else rows
+            tensor, dtype, memory = self._allocate(dtype, shape and [len(wanted), *shape[1:]])
+            requests.append((file, name, wanted.start, wanted.stop, dtype, memory))
+            tensors.append(reverse_axes(tensor) if transposed else tensor)
+        self._open().read(requests)
+        return tensors if self._device is None else [tensor.to(self._device) for tensor in tensors]
+
+
+class TensorSlice:
+    """A tensor that has not been decoded. It takes any index that its framework does."""
+
+    def __init__(self, archive: safe_open, entry: _Entry) -> None:
+        # A copy, which stays usable after the `with` block, as safetensors' slices do.
+        self._archive = copy.copy(archive)
+        self._entry = entry
+
+    def get_shape(self) -> list[int]:
+        """Return the whole tensor's shape."""
+        return self._entry.shape[:: -1 if self._entry.transposed else 1]
+
+    def get_dtype(self) -> str:
+        """Return its type as safetensors names it, such as "BF16"."""
+        return self._entry.dtype
+
+    def __getitem__(self, index: Any) -> Tensor:
+        first, *rest = index if isinstance(index, tuple) and index else (index,)
+        entry = self._entry
+        has_rows = entry.shape and not entry.transposed and entry.dtype != "F4"
+        if not has_rows or not isinstance(first, slice | int | np.integer) or type(first) is bool:
+            return self._archive._read([entry])[0][index]
+
+        rows = range(entry.shape[0])[first if isinstance(first, slice) else operator.index(first)]
+        within: int | slice
+        if isinstance(rows, int):
+            span, within = range(rows, rows + 1), 0
+        elif rows:
+            low, high = sorted((rows[0], rows[-1]))
+            span, within = range(low, high + 1), slice(None, None, rows.step)
+        else:
+            span, within = range(0), slice(None)
+        return self._archive._read([entry], span)[0][(within, *rest)]
+
+
+def load_file(
+    filename: StrPath,
+    framework: str = "np",
+    device: Any = "cpu",
+    *,
+    base: Base = None,
+    threads: int | None = None,
+) -> dict[str, Tensor]:
+    """Decode all of an archive's tensors, as NumPy arrays ("np") or torch tensors ("pt")."""
+    with safe_open(filename, framework, device, base=base, threads=threads) as archive:
+        return archive.get_tensors()

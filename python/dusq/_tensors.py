@@ -1,0 +1,137 @@
+"""NumPy arrays and torch tensors as the bytes that the extension reads and fills."""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+# A NumPy array or a torch tensor. torch is optional, so its type cannot be named.
+Tensor = Any
+Allocate = Callable[[str, Sequence[int]], tuple[Tensor, str, Bytes]]
+
+# The name of each safetensors type in NumPy (with ml_dtypes) and in torch.
+_NAMES = {
+    "BOOL": "bool",
+    "U8": "uint8",
+    "I8": "int8",
+    "U16": "uint16",
+    "I16": "int16",
+    "U32": "uint32",
+    "I32": "int32",
+    "U64": "uint64",
+    "I64": "int64",
+    "F16": "float16",
+    "BF16": "bfloat16",
+    "F32": "float32",
+    "F64": "float64",
+    "C64": "complex64",
+    "C128": "complex128",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+    "F4": "float4_e2m1fn_x2",
+}
+_CODES = {name: code for code, name in _NAMES.items()}
+# Keyed by dtype objects, because asking NumPy for a dtype's name takes microseconds.
+_seen: dict[object, str] = {}
+
+
+def _code(dtype: object) -> str:
+    if dtype not in _seen:
+        name = str(dtype).removeprefix("torch.")
+        if name not in _CODES:
+            raise TypeError(f"dusq cannot store values of type {dtype}")
+        _seen[dtype] = _CODES[name]
+    return _seen[dtype]
+
+
+def _require_torch(value: object) -> Any:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        raise TypeError(f"expected a NumPy array or a torch tensor, not {type(value).__name__}")
+    return torch
+
+
+def describe(tensor: Tensor) -> tuple[str, tuple[int, ...], Bytes]:
+    """Return a tensor's type, shape and bytes, which are its own memory where `is_plain`."""
+    if isinstance(tensor, np.ndarray | np.generic):
+        dtype = tensor.dtype
+        if not dtype.isnative:
+            dtype = dtype.newbyteorder("=")
+        code = _code(dtype)
+        return code, tensor.shape, np.asarray(tensor, dtype).ravel().view(np.uint8)
+    torch = _require_torch(tensor)
+    if tensor.layout != torch.strided:
+        raise TypeError(f"dusq stores dense tensors, not {tensor.layout}: call to_dense() first")
+    code, shape = _code(tensor.dtype), tuple(tensor.shape)
+    if code == "F4":  # torch counts pairs of values
+        shape = (*shape[:-1], shape[-1] * 2)
+    dense = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
+    # Unlike reshape, this also gives a tensor of one element the stride that `view` demands.
+    flat = dense.as_strided((dense.numel(),), (1,))
+    return code, shape, flat.view(torch.uint8).numpy()
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether a tensor's memory is its values in row-major order, ready to be written."""
+    if isinstance(tensor, np.ndarray):
+        if not tensor.flags.writeable:
+            raise ValueError("`out` is read-only")
+        return tensor.flags.c_contiguous and tensor.dtype.isnative
+    _require_torch(tensor)
+    return tensor.is_cpu and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+
+
+def reverse_axes(tensor: Tensor) -> Tensor:
+    """Return a view with the axes in reverse order."""
+    return (
+        tensor.T if isinstance(tensor, np.ndarray) else tensor.permute([*range(tensor.ndim)][::-1])
+    )
+
+
+def _allocate_numpy(code: str, shape: Sequence[int]) -> tuple[Tensor, str, Bytes]:
+    try:
+        dtype = np.dtype(_NAMES.get(code, code))
+    except TypeError:
+        if code != "BF16":
+            raise TypeError(f'NumPy has no type for {code}: use framework="pt"') from None
+        code, dtype = "F32", np.dtype(np.float32)
+    array = np.empty(shape, dtype)
+    return array, code, array.ravel().view(np.uint8)
+
+
+def _allocate_torch(code: str, shape: Sequence[int]) -> tuple[Tensor, str, Bytes]:
+    import torch
+
+    if code not in _NAMES:
+        raise TypeError(f"torch has no type for {code}")
+    dtype = getattr(torch, _NAMES[code])
+    if code == "F4":
+        shape = (*shape[:-1], shape[-1] // 2)
+    # NumPy asks for huge pages and torch does not; page faults cost more than decoding.
+    memory = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+    if memory.size == 0:
+        return torch.empty(shape, dtype=dtype, device="cpu"), code, memory
+    return torch.from_numpy(memory).view(dtype).view(shape), code, memory
+
+
+_ALLOCATORS = {
+    "np": _allocate_numpy,
+    "numpy": _allocate_numpy,
+    "pt": _allocate_torch,
+    "torch": _allocate_torch,
+    "pytorch": _allocate_torch,
+}
+
+
+def allocator(framework: str) -> Allocate:
+    """Return the function that makes a framework's empty tensors, with their type and bytes."""
+    if framework not in _ALLOCATORS:
+        raise ValueError(f'framework is "np" or "pt", not {framework!r}')
+    return _ALLOCATORS[framework]

@@ -1,0 +1,40 @@
+//! dusq's errors as exceptions.
+
+use dusq::Error;
+use pyo3::exceptions::{
+    PyFileExistsError, PyKeyError, PyKeyboardInterrupt, PyOSError, PyOverflowError, PyValueError,
+};
+use pyo3::{PyErr, create_exception};
+
+create_exception!(dusq, DusqError, PyValueError, "The base class of dusq's own exceptions.");
+create_exception!(dusq, ArchiveError, DusqError, "An archive is damaged, too large or too new.");
+create_exception!(dusq, DeltaError, DusqError, "A base is missing, wrong or unrelated.");
+create_exception!(
+    dusq,
+    InputError,
+    DusqError,
+    "A file or folder is no checkpoint that dusq reads."
+);
+create_exception!(dusq, OptionError, DusqError, "An argument is wrong, or contradicts another.");
+
+pub fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        // Given the number, Python picks the subclass, such as `FileNotFoundError`.
+        Error::Io { path, source } => match source.raw_os_error().filter(|_| cfg!(unix)) {
+            Some(number) => PyOSError::new_err((number, source.to_string(), path.into_os_string())),
+            None => std::io::Error::new(source.kind(), message).into(),
+        },
+        Error::Output { path, .. } if path.exists() => PyFileExistsError::new_err(message),
+        Error::Output { .. } | Error::InvalidArgument(_) => OptionError::new_err(message),
+        Error::Checkpoint { .. } => InputError::new_err(message),
+        Error::NotAnArchive | Error::Unsupported(_) | Error::Damaged(_) | Error::Limit { .. } => {
+            ArchiveError::new_err(message)
+        }
+        Error::Base(_) => DeltaError::new_err(message),
+        Error::NoSuchTensor(name) => PyKeyError::new_err(name),
+        Error::Overflow { .. } => PyOverflowError::new_err(message),
+        Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+        _ => DusqError::new_err(message),
+    }
+}

@@ -1,0 +1,26 @@
+//! The extension module of the Python package. `python/dusq/_native.pyi` describes it.
+
+#![forbid(unsafe_code)]
+
+mod archive;
+mod arrays;
+mod errors;
+mod files;
+mod options;
+mod threads;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        archive::Archive,
+        arrays::{decode, encode},
+        errors::{ArchiveError, DeltaError, DusqError, InputError, OptionError},
+        files::{compress, decompress, main, save},
+        options::Options,
+    };
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

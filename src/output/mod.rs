@@ -1,0 +1,75 @@
+//! Outputs that appear whole or not at all, and never in place of an input.
+
+mod file;
+mod folder;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub(crate) use file::OutputFile;
+pub(crate) use folder::OutputFolder;
+
+use crate::{Error, Result};
+
+/// What the names of unfinished outputs start with.
+const UNFINISHED: &str = ".dusq-";
+
+/// Inputs and bases by their real paths.
+struct Protected<'a>(HashMap<PathBuf, &'a Path>);
+
+impl<'a> Protected<'a> {
+    fn new(inputs: &'a [PathBuf]) -> Self {
+        Self(
+            inputs
+                .iter()
+                .filter_map(|input| Some((input.canonicalize().ok()?, &**input)))
+                .collect(),
+        )
+    }
+
+    /// Refuses a path that is one of them or lies inside one. Its folder must exist.
+    fn check(&self, path: &Path) -> Result<()> {
+        let folder = parent(path).canonicalize().map_err(Error::io(parent(path)))?;
+        let real = path.canonicalize().ok();
+        if let Some(input) = real.as_ref().and_then(|real| self.0.get(real)) {
+            let reason =
+                format!("the output is the input or base {input:?}, which is never replaced");
+            return Err(refuse(path, reason));
+        }
+        // `..` leads out of the folder that it is named in.
+        let named_in = path.file_name().map(|_| &*folder);
+        let mut above = real.as_deref().into_iter().chain(named_in).flat_map(Path::ancestors);
+        match above.find_map(|folder| self.0.get(folder)) {
+            Some(input) => {
+                Err(refuse(path, format!("the output lies inside the input or base {input:?}")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn check_absent(path: &Path, force: bool) -> Result<()> {
+    if !force && path.symlink_metadata().is_ok() {
+        return Err(refuse(path, "the output exists; use --force to replace it"));
+    }
+    Ok(())
+}
+
+/// Refuses to put a file in place of a folder or a device.
+fn check_replaceable(path: &Path) -> Result<()> {
+    match path.metadata() {
+        Ok(found) if found.is_dir() => {
+            Err(refuse(path, "the output is a file, but this folder exists"))
+        }
+        Ok(found) if !found.is_file() => Err(refuse(path, "it exists and is not a regular file")),
+        _ => Ok(()),
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn refuse(path: &Path, reason: impl Into<String>) -> Error {
+    Error::Output { path: path.to_owned(), reason: reason.into() }
+}

@@ -1,0 +1,62 @@
+//! What the user asks of restoring, and what came of it.
+
+use std::path::PathBuf;
+
+use crate::{Dtype, Progress};
+
+/// Options of [`decompress`](crate::decompress), named as on the command line.
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+pub struct RestoreOptions {
+    /// The base of a delta: a checkpoint or an archive. Repeat it for that archive's own bases,
+    /// unless they lie beside it.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub base: Vec<PathBuf>,
+    /// Restore only the tensors whose names match. Repeat it for several patterns. With an output
+    /// that ends in .safetensors, a folder's tensors go into that one file.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "GLOB"))]
+    pub only: Vec<String>,
+    /// Convert float tensors to f32, f16, bf16 or f64.
+    #[cfg_attr(feature = "cli", arg(long, value_parser = parse_dtype))]
+    pub dtype: Option<Dtype>,
+    /// Replace the output if it exists. Other files in a folder stay.
+    #[cfg_attr(feature = "cli", arg(short, long))]
+    pub force: bool,
+    /// Read files instead of mapping them: safe if they may change, and faster on network disks.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub no_mmap: bool,
+    /// Watches or cancels the call.
+    #[cfg_attr(feature = "cli", arg(skip))]
+    pub progress: Progress,
+}
+
+impl RestoreOptions {
+    pub(super) fn rewrites(&self) -> bool {
+        !self.only.is_empty() || self.dtype.is_some()
+    }
+}
+
+/// Also takes the names that NumPy and torch use.
+#[cfg(feature = "cli")]
+fn parse_dtype(name: &str) -> Result<Dtype, &'static str> {
+    let name = name.trim_start_matches("torch.").replace("float", "f").replace("fp", "f");
+    Dtype::from_name(&name).filter(|dtype| dtype.is_float()).ok_or("use f32, f16, bf16 or f64")
+}
+
+/// What [`decompress`](crate::decompress) did.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct RestoreReport {
+    /// The archive's size.
+    pub input_bytes: u64,
+    /// The size of what was written.
+    pub output_bytes: u64,
+    /// The number of files written.
+    pub files: usize,
+    /// The number of tensors in them.
+    pub tensors: usize,
+    /// For a single file, the extension that suits its format, such as `safetensors`.
+    pub format: Option<String>,
+    /// The time taken.
+    pub seconds: f64,
+}
