@@ -24,7 +24,7 @@ pub(crate) struct Item<'a> {
 }
 
 /// The items, and for each part the numbers of those that make it up.
-pub(super) fn collect<'a>(
+pub(crate) fn collect<'a>(
     checkpoint: &'a Checkpoint<'_>,
     base: Option<&'a Checkpoint<'_>>,
     progress: &Progress,

@@ -10,6 +10,8 @@ use std::path::Path;
 use std::time::Instant;
 
 pub(crate) use items::Item;
+#[cfg(feature = "cli")]
+pub(crate) use items::{View, collect};
 pub use report::{PlannedTensor, Report};
 
 use crate::archive::{Index, Sink, Stream, Writer};

@@ -10,7 +10,7 @@ const SMALLEST_WEIGHT: u64 = 1024;
 const RARER_SIGN: f64 = 0.05;
 
 /// Whether a tensor of a model is a matrix of weights: large, and centred on zero.
-pub(super) fn is_weight(item: &Item<'_>, progress: &Progress) -> Result<bool> {
+pub(crate) fn is_weight(item: &Item<'_>, progress: &Progress) -> Result<bool> {
     let part = item.part();
     let is_matrix = part.shape.len() >= 2 && part.len() >= SMALLEST_WEIGHT;
     // Symmetric quantizers may give their scales a sign, which hides them from the test of values.

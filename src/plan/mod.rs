@@ -17,6 +17,8 @@ mod sqnr;
 mod steps;
 mod trial;
 
+#[cfg(feature = "cli")]
+pub(crate) use exact::is_weight;
 pub(crate) use forecast::Forecast;
 pub use rules::Rule;
 pub(crate) use size::{limit, meet};

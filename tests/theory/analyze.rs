@@ -1,23 +1,13 @@
 //! `dusq analyze`, on sources whose answers are known.
 
-use std::f32::consts::SQRT_2;
-
 use dusq::theory::{Design, LevelRange, Scheme, deviation_at};
-use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
-use rand_distr::{Exp1, StandardNormal};
 use serde_json::Value;
 
 use crate::assert_near;
 use crate::command::{Folder, number};
+use crate::common::{gaussian, laplacian};
 
 const ANALYZE: &str = "analyze model.safetensors";
-
-fn laplacian(len: usize, deviation: f32) -> Vec<f32> {
-    let mut rng = StdRng::seed_from_u64(1);
-    let mut exponential = || rng.sample::<f32, _>(Exp1);
-    (0..len).map(|_| (exponential() - exponential()) * deviation / SQRT_2).collect()
-}
 
 fn numbers(array: &Value) -> Vec<f64> {
     array.as_array().unwrap().iter().map(number).collect()
@@ -27,7 +17,7 @@ fn numbers(array: &Value) -> Vec<f64> {
 fn a_laplacian_of_any_scale_measures_as_the_theory_says() {
     let design = Design::new(LevelRange::PAPER, 4096);
     for (deviation, option) in [(0.02, ""), (1e-30, " --exact"), (1e30, "")] {
-        let folder = Folder::with_model(&[("w", 600, laplacian(600_000, deviation))]);
+        let folder = Folder::with_model(&[("w", 600, laplacian(600_000, deviation, 1))]);
         // Long blocks, since the theory takes a block's variance to be the source's.
         let report = folder.json(&format!("{ANALYZE} --block 4096{option}"));
         assert_eq!(report["sampled"], option.is_empty());
@@ -50,7 +40,7 @@ fn a_laplacian_of_any_scale_measures_as_the_theory_says() {
 
 #[test]
 fn a_gaussian_is_told_from_a_laplacian() {
-    let values = StdRng::seed_from_u64(2).sample_iter(StandardNormal).take(1 << 17).collect();
+    let values = gaussian(1 << 17, 1.0, 2);
     let report = Folder::with_model(&[("w", 128, values)]).json(ANALYZE);
     assert_near(number(&report["overall"]["kurtosis"]), 3.0, 0.05);
     assert_near(number(&report["overall"]["mean_magnitude"]), 0.798, 0.003);
@@ -72,7 +62,7 @@ fn blocks_are_counted_by_variance_and_mode() {
 
 #[test]
 fn the_codecs_figures_are_those_of_compress() {
-    let folder = Folder::with_model(&[("w", 576, laplacian(576 * 500, 0.02))]);
+    let folder = Folder::with_model(&[("w", 576, laplacian(576 * 500, 0.02, 1))]);
     let tensor = &folder.json(&format!("{ANALYZE} --exact"))["tensors"][0];
     let published = format!(" --reference-std {}", tensor["rms"]);
     for (key, option) in [("sqnr_db", &*published), ("fitted_sqnr_db", "")] {
@@ -85,7 +75,7 @@ fn the_codecs_figures_are_those_of_compress() {
 #[test]
 fn rows_that_straddle_blocks_add_up_to_the_whole_tensor() {
     let (row_len, rows) = (100, 301);
-    let mut values = laplacian(row_len * rows, 1.0);
+    let mut values = laplacian(row_len * rows, 1.0, 1);
     values.iter_mut().enumerate().for_each(|(i, x)| *x *= (1 + i / row_len % 5) as f32);
     let report = Folder::with_model(&[("w", row_len, values.clone())]).json(ANALYZE);
     let energy = |row: &[f32]| row.iter().map(|&x| f64::from(x * x)).sum::<f64>();
@@ -101,10 +91,10 @@ fn rows_that_straddle_blocks_add_up_to_the_whole_tensor() {
 
 #[test]
 fn only_weights_are_measured_unless_others_are_named() {
-    let mut broken = laplacian(4096, 1.0);
+    let mut broken = laplacian(4096, 1.0, 1);
     broken[7] = f32::NAN;
     let folder = Folder::with_model(&[
-        ("weight", 64, laplacian(4096, 1.0)),
+        ("weight", 64, laplacian(4096, 1.0, 1)),
         ("broken", 64, broken),
         ("mask", 64, (0..4096).map(|i| (i % 2) as f32).collect()),
         ("small", 3, vec![1.0, -2.0, 0.5]),
@@ -127,7 +117,7 @@ fn only_weights_are_measured_unless_others_are_named() {
 
 #[test]
 fn a_tensors_name_stays_text_in_tables_and_plots() {
-    let folder = Folder::with_model(&[("<b>&\u{1b}[2J", 64, laplacian(4096, 1.0))]);
+    let folder = Folder::with_model(&[("<b>&\u{1b}[2J", 64, laplacian(4096, 1.0, 1))]);
     let table = folder.run(&format!("{ANALYZE} --plots figures"));
     let svg = folder.read("figures/figure-11.svg");
     assert!(table.contains(r"<b>&\u{1b}[2J") && !table.contains('\u{1b}'));
@@ -137,7 +127,7 @@ fn a_tensors_name_stays_text_in_tables_and_plots() {
 
 #[test]
 fn the_report_does_not_depend_on_the_thread_count() {
-    let tensors = [("a", 1000, laplacian(700_000, 0.1)), ("b", 64, laplacian(4096, 3.0))];
+    let tensors = [("a", 1000, laplacian(700_000, 0.1, 1)), ("b", 64, laplacian(4096, 3.0, 1))];
     let folder = Folder::with_model(&tensors);
     let with =
         |threads| folder.json(&format!("{ANALYZE} --exact --clusters 8 --threads {threads}"));
@@ -146,7 +136,7 @@ fn the_report_does_not_depend_on_the_thread_count() {
 
 #[test]
 fn every_start_finds_the_lloyd_max_quantizer_of_a_laplacian() {
-    let report = Folder::with_model(&[("w", 1024, laplacian(1 << 19, 0.02))])
+    let report = Folder::with_model(&[("w", 1024, laplacian(1 << 19, 0.02, 1))])
         .json(&format!("{ANALYZE} --clusters 4"));
     let factors = report["starts"]["by_factor"].as_array().unwrap();
     for start in factors.iter().flat_map(|row| [&row["both_bounds"], &row["lower_bound"]]) {

@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Output;
 
-use safetensors::Dtype;
-use safetensors::tensor::TensorView;
+use dusq::Dtype;
 use serde_json::Value;
 use tempfile::TempDir;
+
+use crate::common::{TestTensor, printed, refusal, save};
 
 pub struct Folder(TempDir);
 
@@ -18,13 +18,11 @@ impl Folder {
 
     /// With `model.safetensors`, whose tensors are given by name, row length and values.
     pub fn with_model(tensors: &[(&str, usize, Vec<f32>)]) -> Self {
-        let views = tensors.iter().map(|(name, row_len, values)| {
-            let shape = vec![values.len() / row_len, *row_len];
-            (*name, TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(values)).unwrap())
+        let matrices = tensors.iter().map(|(name, row_len, values)| {
+            TestTensor::new(name, Dtype::F32, &[values.len() / row_len, *row_len], values)
         });
         let folder = Self::new();
-        let bytes = safetensors::serialize(views, None).unwrap();
-        fs::write(folder.path("model.safetensors"), bytes).unwrap();
+        save(&folder.path("model.safetensors"), &matrices.collect::<Vec<_>>());
         folder
     }
 
@@ -36,16 +34,8 @@ impl Folder {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn output(&self, line: &str) -> Output {
-        let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_dusq"));
-        command.current_dir(&self.0).args(line.split(' ')).output().unwrap()
-    }
-
-    #[track_caller]
     pub fn run(&self, line: &str) -> String {
-        let output = self.output(line);
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        printed(self.0.path(), line)
     }
 
     #[track_caller]
@@ -55,9 +45,8 @@ impl Folder {
 
     #[track_caller]
     pub fn assert_refused(&self, line: &str, cause: &str) {
-        let output = self.output(line);
-        let message = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && message.contains(cause), "{line}: {message}");
+        let message = refusal(self.0.path(), line);
+        assert!(message.contains(cause), "{line}: {message}");
     }
 }
 

@@ -92,6 +92,9 @@ fn mistakes_are_named() {
     folder.assert_refused("design --range 10:-15", "LOW:HIGH");
     folder.assert_refused("design --block 100", "power of two");
 
+    folder.assert_refused("analyze . --plots new/figures", "inside");
+    assert!(!folder.path("new").exists());
+
     let compress = "compress model.safetensors --codec dual --design design.json";
     folder.assert_refused(compress, "design.json");
     for (json, cause) in [

@@ -1,15 +1,13 @@
 //! The dual-mode quantizer's theory, and the `design` and `analyze` commands built on it.
 
-#[cfg(feature = "encode")]
-mod codec;
-mod equations;
+#[path = "../common/mod.rs"]
+mod common;
 
-#[cfg(feature = "cli")]
 mod analyze;
-#[cfg(feature = "cli")]
+mod codec;
 mod command;
-#[cfg(feature = "cli")]
 mod design;
+mod equations;
 
 #[track_caller]
 fn assert_near(actual: f64, expected: f64, tolerance: f64) {

@@ -41,13 +41,19 @@ fn by_row(rows: &Rows) -> Plot {
     let series = AGAINST_BASELINES.map(|scheme| {
         let index = rows.index.iter().map(|&row| row as f64);
         let width = if scheme == Scheme::Dual { 3 } else { 1 };
-        Series::of(scheme, width, zip(index, rows.schemes[scheme as usize].sqnr_db.clone()))
+        // A dead row can lie hundreds of dB down, and would flatten all the others.
+        let sqnrs = rows.schemes[scheme as usize].sqnr_db.iter();
+        Series::of(
+            scheme,
+            width,
+            zip(index, sqnrs.map(|sqnr| if *sqnr < -20.0 { -20.0 } else { *sqnr })),
+        )
     });
     Plot {
         name: "figure-11",
         title: format!("Figure 11: the rows of {}", rows.tensor),
         x_label: "row",
-        y_label: "SQNR at the reference variance (dB)",
+        y_label: "SQNR (dB, cut off at -20)",
         series: series.into(),
     }
 }

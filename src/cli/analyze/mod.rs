@@ -25,6 +25,7 @@ use super::design::Case;
 use super::plot::PlotArgs;
 use crate::checkpoint::Reading;
 use crate::codec::{EncodeError, Input, Layout};
+use crate::driver::collect;
 use crate::source::Memory;
 use crate::theory::Design;
 use crate::{Dtype, Error, Result, parallel};
@@ -63,8 +64,9 @@ pub(super) fn run(args: Args, context: &Context) -> Result<String> {
     let design = args.case.design()?;
     let checkpoint =
         Reading { mapped: !args.no_mmap, ..Reading::default() }.open(&args.input, &args.base)?;
-    let tensors = select::select(&checkpoint, &args.tensor, &context.progress)?;
-    let size: u64 = tensors.iter().map(|tensor| tensor.input.layout.size()).sum();
+    let (items, _) = collect(&checkpoint, None, &context.progress)?;
+    let tensors = select::select(&items, &args.tensor, &context.progress)?;
+    let size: u64 = tensors.iter().map(|tensor| tensor.input().layout.size()).sum();
     context.progress.start(if args.clusters.is_some() { 2 * size } else { size });
     let (report, tally) = context.watch(|| analyze(&tensors, &design, &args))?;
     args.plots.save(&checkpoint.origins, || figures::all(&report, &tally, &design))?;
@@ -78,7 +80,7 @@ fn analyze(tensors: &[Selected<'_>], design: &Design, args: &Args) -> Result<(Re
     for wave in tensors.chunks(WAVE) {
         let results = parallel::map(wave.iter().collect(), |tensor| {
             let result = unless_unfit(measure(tensor, design, args.exact))?;
-            tensor.input.progress.advance(tensor.input.layout.size())?;
+            tensor.input().progress.advance(tensor.input().layout.size())?;
             Ok(result)
         })?;
         for (tensor, result) in wave.iter().zip(results) {
@@ -92,12 +94,12 @@ fn analyze(tensors: &[Selected<'_>], design: &Design, args: &Args) -> Result<(Re
         }
     }
     // Of equals, the first.
-    let Some(largest) = measured.iter().rev().max_by_key(|tensor| tensor.input.layout.len) else {
+    let Some(largest) = measured.iter().rev().max_by_key(|tensor| tensor.input().layout.len) else {
         return Err(Error::InvalidArgument(nothing_to_measure(tensors, args).into()));
     };
     let weights = summaries.iter().map(|summary| summary.weights).sum();
     let report = Report {
-        sampled: !args.exact && largest.input.layout.len > SAMPLE_LEN as u64,
+        sampled: !args.exact && largest.input().layout.len > SAMPLE_LEN as u64,
         overall: Summary::new("overall", weights, None, &total, design),
         tensors: summaries,
         skipped,
@@ -113,21 +115,21 @@ fn measure(
     design: &Design,
     exact: bool,
 ) -> Result<(Summary, Tally), EncodeError> {
-    let Selected { name, input: whole } = tensor;
+    let (name, whole) = (&tensor.name, tensor.input());
     let summarize = |input: Input<'_>| {
         let values = Normalized::new(input)?;
         let tally = Tally::measure(&values, design)?;
         Ok((Summary::new(name, whole.layout.len, Some(values.rms), &tally, design), tally))
     };
     if exact {
-        return summarize(*whole);
+        return summarize(whole);
     }
     // Whole blocks, and whole groups of the rotation.
     let run = design.dual.block.max(128);
     let sample = whole.sample(run, SAMPLE_LEN / run)?;
     let len = sample.len() as u64;
     let layout = Layout { dtype: Dtype::F32, len, row_len: len };
-    summarize(Input { layout, source: &Memory(cast_slice::<f32, u8>(&sample)), ..*whole })
+    summarize(Input { layout, source: &Memory(cast_slice::<f32, u8>(&sample)), ..whole })
 }
 
 fn unless_unfit<T>(result: Result<T, EncodeError>) -> Result<Option<T>> {

@@ -35,7 +35,7 @@ pub struct RowSqnr {
 
 impl Rows {
     pub fn measure(tensor: &Selected<'_>, design: &Design) -> Result<Self, EncodeError> {
-        let values = Normalized::new(tensor.input)?;
+        let values = Normalized::new(tensor.input())?;
         let input = values.input();
         let Layout { len, row_len, .. } = input.layout;
         // In an array of one dimension, or with one row, each block counts as a row.

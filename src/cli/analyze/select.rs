@@ -4,47 +4,44 @@ use globset::Glob;
 
 use crate::cli::text;
 use crate::codec::Input;
-use crate::{Checkpoint, Progress, Result};
-
-/// Smaller tensors of a model are not quantized by default.
-const SMALLEST: u64 = 4096;
+use crate::driver::{Item, View};
+use crate::plan::is_weight;
+use crate::{Codec, Progress, Result};
 
 pub struct Selected<'a> {
     pub name: String,
-    pub input: Input<'a>,
+    view: View<'a>,
+    progress: &'a Progress,
 }
 
-/// The float tensors that match a pattern, or without patterns those that look like weights.
+impl Selected<'_> {
+    pub fn input(&self) -> Input<'_> {
+        self.view.input(self.progress)
+    }
+}
+
+/// The float tensors that match a pattern, or without patterns those that `compress` quantizes.
 pub fn select<'a>(
-    checkpoint: &'a Checkpoint<'_>,
+    items: &'a [Item<'a>],
     patterns: &[Glob],
     progress: &'a Progress,
 ) -> Result<Vec<Selected<'a>>> {
     let matchers: Vec<_> = patterns.iter().map(Glob::compile_matcher).collect();
-    let tensors: Vec<_> = checkpoint.manifest.tensors().collect();
+    let tensors: Vec<_> = items.iter().filter(|item| item.part().is_tensor).collect();
     let files: Vec<_> =
-        tensors.iter().map(|(_, file, _)| String::from_utf8_lossy(&file.path)).collect();
-    let names = files.iter().zip(&tensors).map(|(file, (.., part))| (&**file, &*part.name));
+        tensors.iter().map(|item| String::from_utf8_lossy(&item.parts[0].0.path)).collect();
+    let names = files.iter().zip(&tensors).map(|(file, item)| (&**file, &*item.part().name));
 
     let mut selected = Vec::new();
-    for (name, &(id, _, part)) in text::labels(names).into_iter().zip(&tensors) {
-        let Some(layout) = part.layout().filter(|_| part.dtype.is_float()) else { continue };
-        let input = Input { layout, source: &*checkpoint.sources[id], progress };
+    for (name, item) in text::labels(names).into_iter().zip(&tensors) {
         let wanted = if patterns.is_empty() {
-            tensors.len() == 1
-                || part.shape.len() >= 2 && layout.len >= SMALLEST && is_signed(&input)?
+            tensors.len() == 1 || is_weight(item, progress)?
         } else {
-            matchers.iter().any(|matcher| matcher.is_match(&part.name))
+            item.parts.iter().any(|(_, part)| matchers.iter().any(|glob| glob.is_match(&part.name)))
         };
-        if wanted {
-            selected.push(Selected { name, input });
+        if wanted && item.layout.dtype.is_float() {
+            selected.push(Selected { name, view: item.view(Codec::Dual, false), progress });
         }
     }
     Ok(selected)
-}
-
-/// Weights have both signs; masks, scales and second moments do not.
-fn is_signed(input: &Input<'_>) -> Result<bool> {
-    let sample = input.sample(256, 16)?;
-    Ok(sample.iter().any(|&value| value < 0.0) && sample.iter().any(|&value| value > 0.0))
 }

@@ -101,7 +101,7 @@ impl Starts {
         let starts: Vec<_> = FACTORS.into_iter().flat_map(plain).chain([default]).collect();
 
         let outcomes = |tensor: &Selected<'_>| -> Result<Vec<Outcome>, EncodeError> {
-            let found = cluster_each(&Normalized::new(tensor.input)?.input(), &starts)?;
+            let found = cluster_each(&Normalized::new(tensor.input())?.input(), &starts)?;
             // Below this the error is the histogram's rounding: the codebook is exact.
             let is_exact = found.iter().any(|found| found.error <= 1e-12 * found.signal);
             if is_exact {
@@ -112,8 +112,8 @@ impl Starts {
         };
         let measured = parallel::map(tensors.iter().collect(), |tensor| {
             let outcomes = unless_unfit(outcomes(tensor))?;
-            tensor.input.progress.advance(tensor.input.layout.size())?;
-            Ok(outcomes.map(|outcomes| (tensor.input.layout.len as f64, outcomes)))
+            tensor.input().progress.advance(tensor.input().layout.size())?;
+            Ok(outcomes.map(|outcomes| (tensor.input().layout.len as f64, outcomes)))
         })?;
         let measured: Vec<_> = measured.into_iter().flatten().collect();
 
