@@ -83,10 +83,7 @@ impl<A, B: Float> Convert<'_, A, B> {
         let magnitude = s.bits(s.abs(values));
         let finite = s.gt_i(s.splat_i(INFINITY), magnitude);
         *largest = s.max_i(*largest, s.select_i(finite, magnitude, s.splat_i(0)));
-        s.select(
-            s.gt_i(magnitude, s.splat_i(INFINITY)),
-            s.with_bits(s.splat_i(0x7fc0_0000)),
-            values,
-        )
+        let is_nan = s.gt_i(magnitude, s.splat_i(INFINITY));
+        B::ties_to_even(s, s.select(is_nan, s.with_bits(s.splat_i(0x7fc0_0000)), values))
     }
 }

@@ -8,7 +8,7 @@ use super::vector::operations;
 use super::{Kernel, LANES, Simd};
 
 #[derive(Clone, Copy)]
-struct Avx2;
+pub(super) struct Avx2;
 
 pub(super) fn is_supported() -> bool {
     is_x86_feature_detected!("avx2")
@@ -33,9 +33,6 @@ macro_rules! both {
         [$f($($a[0]),+ $(, $shared)?), $f($($a[1]),+ $(, $shared)?)]
     };
 }
-
-/// The byte shuffle that transposes each 4×4 matrix of bytes.
-pub(super) const TRANSPOSE: [u8; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15];
 
 /// For each mask of 8 lanes, the byte shuffle that deals words to the low halves of its lanes.
 static DEAL: [[u8; 32]; 256] = shuffles(false);
@@ -112,10 +109,13 @@ impl Simd for Avx2 {
         sign_bytes(a: [I; 4]) -> I = {
             let first = both!(_mm256_packs_epi32(a[0], a[1]));
             let second = both!(_mm256_packs_epi32(a[2], a[3]));
-            let bytes = both!(_mm256_packs_epi16(first, second));
-            both!(_mm256_shuffle_epi8(bytes; cast([TRANSPOSE; 2])))
+            both!(_mm256_packs_epi16(first, second))
         };
-        pack_nibbles(a: I) -> [u8; 32] = cast(_mm256_or_si256(a[0], _mm256_slli_epi32::<4>(a[1])));
+        pack_nibbles(a: I) -> [u8; 32] = {
+            let transpose = [[0_u8, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]; 2];
+            let bytes = _mm256_or_si256(a[0], _mm256_slli_epi32::<4>(a[1]));
+            cast(_mm256_shuffle_epi8(bytes, cast(transpose)))
+        };
         unpack_nibbles(a: &[u8; 32]) -> I = [cast(*a), _mm256_srli_epi32::<4>(cast(*a))];
 
         add_words(a: I, b: I) -> I = both!(_mm256_adds_epi16(a, b));

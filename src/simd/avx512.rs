@@ -74,14 +74,8 @@ impl Simd for Avx512 {
             [_mm512_maddubs_epi16(a, _mm512_set1_epi8(1)), _mm512_maddubs_epi16(a, cast([[1_i8, -1]; 32]))];
         word_butterfly(a: I) -> [I; 2] =
             [_mm512_madd_epi16(a, _mm512_set1_epi16(1)), _mm512_madd_epi16(a, cast([[1_i16, -1]; 16]))];
-        sign_bytes(a: [I; 4]) -> I = {
-            let bytes = _mm512_packs_epi16(_mm512_packs_epi32(a[0], a[1]), _mm512_packs_epi32(a[2], a[3]));
-            _mm512_shuffle_epi8(bytes, cast([avx2::TRANSPOSE; 4]))
-        };
-        pack_nibbles(a: I) -> [u8; 32] = {
-            let high = _mm256_slli_epi32::<4>(_mm512_extracti64x4_epi64::<1>(a));
-            cast(_mm256_or_si256(_mm512_castsi512_si256(a), high))
-        };
+        sign_bytes(a: [I; 4]) -> I =
+            _mm512_packs_epi16(_mm512_packs_epi32(a[0], a[1]), _mm512_packs_epi32(a[2], a[3]));
         unpack_nibbles(a: &[u8; 32]) -> I =
             _mm512_srlv_epi32(_mm512_broadcast_i64x4(cast(*a)), cast([[0_i32; 8], [4; 8]]));
 
@@ -134,6 +128,11 @@ impl Simd for Avx512 {
         let last = self.splat_i(avx2::last_index(table));
         // SAFETY: the token proves the instructions, and no index exceeds the table's last.
         unsafe { _mm512_i32gather_epi32::<4>(_mm512_min_epu32(index, last), table.as_ptr()) }
+    }
+
+    #[inline(always)]
+    fn pack_nibbles(self, a: I) -> [u8; 32] {
+        avx2::Avx2.pack_nibbles(cast(a))
     }
 
     #[inline(always)]

@@ -16,8 +16,15 @@ pub(crate) trait Float {
 
     fn unpack<S: Simd>(s: S, packed: Self::Packed<S>) -> S::F32;
 
-    /// Rounds to nearest, ties to even. `values` holds no NaN.
+    /// Rounds to nearest. Ties go to even, but away from zero for bf16, which takes half the work.
+    /// `values` holds no NaN.
     fn pack<S: Simd>(s: S, values: S::F32) -> Self::Packed<S>;
+
+    /// Adjusts `values` so that [`Self::pack`] rounds all ties to even.
+    #[inline(always)]
+    fn ties_to_even<S: Simd>(_: S, values: S::F32) -> S::F32 {
+        values
+    }
 
     /// Reads vector number `index` of `bytes`.
     #[inline(always)]
@@ -107,9 +114,13 @@ impl Float for Bf16 {
 
     #[inline(always)]
     fn pack<S: Simd>(s: S, values: S::F32) -> [u16; LANES] {
-        let bits = s.bits(values);
-        let odd = s.and(s.shr(bits, 16), s.splat_i(1));
-        s.upper_u16(s.add_i(s.add_i(bits, s.splat_i(0x7fff)), odd))
+        s.upper_u16(s.add_i(s.bits(values), s.splat_i(0x8000)))
+    }
+
+    #[inline(always)]
+    fn ties_to_even<S: Simd>(s: S, values: S::F32) -> S::F32 {
+        let odd = s.and(s.shr(s.bits(values), 16), s.splat_i(1));
+        s.with_bits(s.add_i(s.bits(values), s.sub_i(odd, s.splat_i(1))))
     }
 }
 

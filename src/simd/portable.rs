@@ -74,14 +74,22 @@ impl Simd for Portable {
             [words.dot(i16x32::splat(1)), words.dot(cast([[1_i16, -1]; LANES]))]
         };
         sign_bytes(a: [I; 4]) -> I = {
-            let [a, b, c, d]: [u32x16; 4] = cast(a);
-            let (odd_bytes, upper) = (u32x16::splat(0xff00_ff00), u32x16::splat(0xffff_0000));
-            let (even, odd) = ((a >> 16_u32) | (c & upper), (b >> 16_u32) | (d & upper));
-            cast(cast::<_, u32x16>(cast::<_, u16x32>(even) >> 8_u32) | (odd & odd_bytes))
+            let a: [[wide::i32x4; 4]; 4] = cast(a);
+            let words = |a, b| wide::i16x8::from_i32x8_saturate(cast([a, b]));
+            let bytes = |k: usize| {
+                wide::i8x16::from_i16x16_saturate(cast([words(a[0][k], a[1][k]), words(a[2][k], a[3][k])]))
+            };
+            cast([bytes(0), bytes(1), bytes(2), bytes(3)])
         };
         pack_nibbles(a: I) -> [u8; 32] = {
             let [low, high]: [u32x8; 2] = cast(a);
-            cast(low | (high << 4_u32))
+            // Interleaving the halves of 16 bytes twice transposes them.
+            let interleave = |bytes: [u8; 32]| {
+                let [a, b]: [wide::u64x2; 2] = cast(bytes);
+                let [low, high]: [wide::u8x16; 2] = cast([a.interleave_low(b), a.interleave_high(b)]);
+                cast([low.interleave_low(high), low.interleave_high(high)])
+            };
+            interleave(interleave(cast(low | (high << 4_u32))))
         };
         unpack_nibbles(a: &[u8; 32]) -> I = {
             let words: u32x8 = cast(*a);

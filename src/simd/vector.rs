@@ -51,10 +51,10 @@ pub(crate) trait Simd: Copy {
     fn byte_butterfly(self, a: Self::I32) -> [Self::I32; 2];
     /// The sums and the differences of adjacent signed 16-bit integers.
     fn word_butterfly(self, a: Self::I32) -> [Self::I32; 2];
-    /// The top bit of each lane's byte `k` is that lane's top bit in `a[k]`. Other bits are
-    /// unspecified.
+    /// A byte for each lane of `a` with that lane's top bit; its other bits are unspecified. Each
+    /// 16 bytes hold four lanes of `a[0]`, then the same lanes of `a[1]`, and so on.
     fn sign_bytes(self, a: [Self::I32; 4]) -> Self::I32;
-    /// `low half | high half << 4`.
+    /// `low half | high half << 4`, with each 16 bytes transposed as a 4×4 matrix.
     fn pack_nibbles(self, a: Self::I32) -> [u8; 32];
     /// The bytes as the low half, and `that >> 4` as the high half.
     fn unpack_nibbles(self, a: &[u8; 32]) -> Self::I32;

@@ -35,7 +35,7 @@ fn lengths() -> impl Strategy<Value = usize> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(96))]
+    #![proptest_config(crate::common::seeded(128))]
 
     #[test]
     fn the_published_setting_is_the_papers_quantizer(len in lengths(), log_block in 4..=12, exponent in -30..=30, seed: u64) {

@@ -14,6 +14,17 @@ pub const FLOATS: [Dtype; 4] = [Dtype::F32, Dtype::F16, Dtype::BF16, Dtype::F64]
 /// Values in a chunk.
 pub const CHUNK: usize = 1 << 18;
 
+/// Property tests draw the same cases on every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(2);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
 pub fn gaussian(len: usize, std: f32, seed: u64) -> Vec<f32> {
     let normal = StdRng::seed_from_u64(seed).sample_iter::<f32, _>(rand_distr::StandardNormal);
     normal.take(len).map(|value| value * std).collect()

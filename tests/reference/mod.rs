@@ -182,7 +182,7 @@ fn finish(x: f32, dtype: u8) -> Vec<u8> {
     match dtype {
         F32 => within(f32::MAX).to_le_bytes().to_vec(),
         F16 => f16::from_f32(within(f16::MAX.to_f32())).to_le_bytes().to_vec(),
-        BF16 => bf16::from_f32(within(bf16::MAX.to_f32())).to_le_bytes().to_vec(),
+        BF16 => (within(bf16::MAX.to_f32()).to_bits() + 0x8000).to_le_bytes()[2..].to_vec(),
         _ => f64::from(within(f32::MAX)).to_le_bytes().to_vec(),
     }
 }

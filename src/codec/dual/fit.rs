@@ -204,6 +204,8 @@ impl<S: Simd> Staged<S> {
         let step = ByMode::new(s, steps.map(|step| step as f32), self.block, self.rotated);
         let is_small = ByMode::new(s, [0.0, 1.0], self.block, self.rotated);
         let mut sums = [[zero; 2]; 2];
+        let mut remaining =
+            s.load_i(&std::array::from_fn(|lane| (self.len - lane.min(self.len)) as i32));
         for (group, &modes) in self.groups.iter().zip(modes) {
             let (steps, is_small) = (step.get::<SPLIT>(s, modes), is_small.get::<SPLIT>(s, modes));
             let mut terms = [zero; 2];
@@ -214,13 +216,16 @@ impl<S: Simd> Staged<S> {
                     s.splat(0.5),
                     s.splat(1.5),
                 );
+                // A partial group's padding has no error.
+                let level = s.select(s.gt_i(remaining, s.splat_i(0)), level, zero);
+                remaining = s.sub_i(remaining, s.splat_i(simd::LANES as i32));
                 terms = [
                     s.add(terms[0], s.mul(magnitude, level)),
                     s.add(terms[1], s.mul(level, level)),
                 ];
                 // The mode differs between a group's vectors only if it has several blocks.
                 if SPLIT || k == group.len() - 1 {
-                    // Lanes of zeros are padding or lie in runs, and have no error.
+                    // Nor have lanes of zeros, which lie in runs as a rule.
                     terms[1] = s.select(s.gt_i(s.bits(terms[0]), s.splat_i(0)), terms[1], zero);
                     for (sum, term) in sums.iter_mut().zip(std::mem::replace(&mut terms, [zero; 2]))
                     {
