@@ -167,6 +167,13 @@ impl Simd for Avx2 {
             let packed = _mm256_packus_epi32(_mm256_srli_epi32::<16>(a[0]), _mm256_srli_epi32::<16>(a[1]));
             cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(packed))
         };
+        // Broadcasting from memory is free, which leaves one shuffle a register.
+        raise_u16(a: [u16; LANES]) -> I = {
+            let [low, high]: [__m128i; 2] = cast(a);
+            let copies = [_mm256_broadcastsi128_si256(low), _mm256_broadcastsi128_si256(high)];
+            let bytes: [[u8; 4]; 8] = std::array::from_fn(|lane| [0x80, 0x80, 2 * lane as u8, 2 * lane as u8 + 1]);
+            both!(_mm256_shuffle_epi8(copies; cast(bytes)))
+        };
         widen_f16(a: [u16; LANES]) -> F = both!(_mm256_cvtph_ps(cast::<_, [__m128i; 2]>(a)));
         narrow_f16(a: F) -> [u16; LANES] = cast([
             _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a[0]),

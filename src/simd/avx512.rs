@@ -112,6 +112,10 @@ impl Simd for Avx512 {
             let odd_words: [u16; 32] = std::array::from_fn(|word| 2 * word as u16 + 1);
             cast(_mm512_castsi512_si256(_mm512_permutexvar_epi16(cast(odd_words), a)))
         };
+        raise_u16(a: [u16; LANES]) -> I = {
+            let doubled: [u16; 32] = std::array::from_fn(|word| word as u16 / 2);
+            _mm512_maskz_permutexvar_epi16(0xaaaa_aaaa, cast(doubled), _mm512_castsi256_si512(cast(a)))
+        };
         widen_f16(a: [u16; LANES]) -> F = _mm512_cvtph_ps(cast(a));
         narrow_f16(a: F) -> [u16; LANES] = cast(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a));
 

@@ -109,7 +109,7 @@ impl Float for Bf16 {
 
     #[inline(always)]
     fn unpack<S: Simd>(s: S, packed: [u16; LANES]) -> S::F32 {
-        s.with_bits(s.shl(s.widen_u16(packed), 16))
+        s.with_bits(s.raise_u16(packed))
     }
 
     #[inline(always)]

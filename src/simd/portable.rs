@@ -136,6 +136,10 @@ impl Simd for Portable {
             let narrow = wide::i16x8::from_i32x8_saturate;
             cast::<i16x16, _>(cast([narrow(low), narrow(high)]))
         };
+        raise_u16(a: [u16; LANES]) -> I = {
+            let ([low, high], zero): ([wide::u16x8; 2], _) = (cast(a), wide::u16x8::splat(0));
+            cast([zero.interleave_low(low), zero.interleave_high(low), zero.interleave_low(high), zero.interleave_high(high)])
+        };
         widen_f16(a: [u16; LANES]) -> F = {
             let mut wide = [0.0; LANES];
             cast::<_, [f16; LANES]>(a).convert_to_f32_slice(&mut wide);

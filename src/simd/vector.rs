@@ -88,6 +88,8 @@ pub(crate) trait Simd: Copy {
     fn widen_u16(self, a: [u16; LANES]) -> Self::I32;
     /// The upper 16 bits of each lane.
     fn upper_u16(self, a: Self::I32) -> [u16; LANES];
+    /// Each value as the upper 16 bits of its lane.
+    fn raise_u16(self, a: [u16; LANES]) -> Self::I32;
     fn widen_f16(self, a: [u16; LANES]) -> Self::F32;
     /// Rounds to nearest, ties to even.
     fn narrow_f16(self, a: Self::F32) -> [u16; LANES];

@@ -167,6 +167,34 @@ fn conversion_rounds_as_the_half_crate_does_and_reports_overflow() {
 }
 
 #[test]
+fn every_f16_widens_exactly_and_ties_round_to_even() {
+    let all: Vec<_> = (0..=u16::MAX).map(f16::from_bits).collect();
+    let finite = (0..0x7bff).map(|bits| [bits, bits + 1].map(|bits| f16::from_bits(bits).to_f32()));
+    let mut ties: Vec<_> = finite.map(|[below, above]| (below + above) / -2.0).collect();
+    ties.extend((0..0x4700).map(|upper| f32::from_bits(upper << 16 | 0x8000)));
+    let lossless = Options::new(Codec::Lossless);
+    let (narrow, wide) =
+        (dusq::encode(&all, &lossless).unwrap(), dusq::encode(&ties, &lossless).unwrap());
+    same_everywhere(|| {
+        let widened = dusq::decode::<f32>(&narrow).unwrap();
+        assert!(
+            all.iter()
+                .zip(widened)
+                .all(|(half, single)| half.to_f32().to_bits() == single.to_bits())
+        );
+        for dtype in [Dtype::F16, Dtype::BF16] {
+            let (archive, mut out) = (Archive::from_bytes(&wide).unwrap(), vec![0; 2 * ties.len()]);
+            archive
+                .only_tensor()
+                .unwrap()
+                .decode_bytes_into(0..ties.len() as u64, dtype, &mut out)
+                .unwrap();
+            assert!(out == to_bytes(&ties, dtype));
+        }
+    });
+}
+
+#[test]
 fn mistakes_of_the_caller_are_typed_errors() {
     let archive =
         Archive::from_bytes(compress(&mixed_model(), &Options::new(Codec::Dual))).unwrap();

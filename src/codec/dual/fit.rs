@@ -41,11 +41,13 @@ pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<DualEncoder,
 fn sample(input: &Input<'_>, span: usize) -> Result<Vec<f32>> {
     let len = (input.layout.len / SAMPLED).clamp(SAMPLE_LEN.0, SAMPLE_LEN.1) as usize;
     let runs = (len / span).max(FEWEST_BLOCKS);
-    let sample = input.sample(span, runs)?;
+    let mut sample = input.sample(span, runs)?;
+    let whole = sample.len() as u64 == input.layout.len;
     let is_live = |run: &&[f32]| run.iter().any(|&value| value != 0.0);
-    if sample.len() as u64 == input.layout.len
-        || sample.chunks(span).filter(is_live).count() >= runs / 4
-    {
+    if !sample.chunks(span).all(|run| is_live(&run)) {
+        sample = sample.chunks(span).filter(is_live).flatten().copied().collect();
+    }
+    if whole || sample.len() >= runs / 4 * span {
         return Ok(sample);
     }
     // The tensor is mostly zeros, as a delta of an embedding is. Keep every `stride`th live run,
@@ -161,13 +163,10 @@ impl<S: Simd> Staged<S> {
         }
         let sizes =
             (0..self.len).step_by(self.block).map(|start| self.block.min(self.len - start) as f64);
-        let (mut signal, mut live) = (0.0, 0.0);
-        for (size, &deviation) in
-            sizes.zip(&self.deviations).filter(|(_, deviation)| **deviation > 0.0)
-        {
-            signal += size * f64::from(deviation) * f64::from(deviation);
-            live += size;
-        }
+        let signal: f64 = sizes
+            .zip(&self.deviations)
+            .map(|(size, &deviation)| size * f64::from(deviation * deviation))
+            .sum();
 
         let mut noise = signal;
         for _ in 0..if given.is_some() { 1 } else { ROUNDS } {
@@ -184,7 +183,7 @@ impl<S: Simd> Staged<S> {
                 noise += *step * (*step * square - 2.0 * product);
             }
         }
-        let each = 1.0 / (f64::max(live, 1.0) * scale * scale);
+        let each = 1.0 / (self.len.max(1) as f64 * scale * scale);
         Fitted {
             rotated: self.rotated,
             quantizer: DualMode {
@@ -225,8 +224,6 @@ impl<S: Simd> Staged<S> {
                 ];
                 // The mode differs between a group's vectors only if it has several blocks.
                 if SPLIT || k == group.len() - 1 {
-                    // Nor have lanes of zeros, which lie in runs as a rule.
-                    terms[1] = s.select(s.gt_i(s.bits(terms[0]), s.splat_i(0)), terms[1], zero);
                     for (sum, term) in sums.iter_mut().zip(std::mem::replace(&mut terms, [zero; 2]))
                     {
                         let small = s.mul(term, is_small[k]);
@@ -248,8 +245,7 @@ impl<S: Simd> Staged<S> {
 /// A block's excess error grows as the square of its deviation's distance from the one that its
 /// step suits, so the best split is that of k-means. The best step is near the deviation itself.
 fn two_means(deviations: &[f32]) -> ([f64; 2], f64) {
-    let mut sorted: Vec<u32> =
-        deviations.iter().map(|value| value.to_bits()).filter(|&bits| bits != 0).collect();
+    let mut sorted: Vec<u32> = deviations.iter().map(|value| value.to_bits()).collect();
     sorted.sort_unstable();
     let value = |bits: &u32| f64::from(f32::from_bits(*bits));
     let (total, count) = (sorted.iter().map(value).sum::<f64>(), sorted.len() as f64);
