@@ -6,9 +6,24 @@ use std::time::{Duration, Instant};
 use rayon::prelude::*;
 
 use crate::simd::{self, F32, Float, Kernel, Simd};
+use crate::{Codec, Coder, Options};
 
 /// Bytes that one thread takes at a time.
 const PIECE: usize = 4 << 20;
+
+/// Each codec, and each option that changes its speed much.
+pub fn settings() -> [(&'static str, Options); 7] {
+    let uniform = Options::default();
+    [
+        ("dual", Options::new(Codec::Dual)),
+        ("default", uniform.clone()),
+        ("--bits 4", Options { bits: Some(4.0), ..uniform.clone() }),
+        ("--no-trellis", Options { no_trellis: true, ..uniform.clone() }),
+        ("--entropy cabac", Options { entropy: Some(Coder::Cabac), ..uniform }),
+        ("codebook", Options::new(Codec::Codebook)),
+        ("lossless", Options::new(Codec::Lossless)),
+    ]
+}
 
 /// Samples of a Laplacian source of deviation `std`, the same for the same `seed`.
 pub fn laplacian(len: usize, std: f32, seed: u64) -> Vec<f32> {

@@ -1,6 +1,7 @@
 //! The command line, one file a command. It is in the library so that the Python package can ship it.
 
 mod analyze;
+mod bench;
 mod compare;
 mod compress;
 mod decompress;
@@ -51,6 +52,8 @@ enum Command {
     Verify(verify::Args),
     /// Measure the error between two checkpoints or archives
     Compare(compare::Args),
+    /// Measure each codec's size, error and speed on this machine
+    Bench(bench::Args),
     /// Design a dual-mode quantizer from its equations
     Design(design::Args),
     /// Measure how a checkpoint's weights fare under the dual-mode quantizer and its rivals
@@ -116,6 +119,7 @@ fn execute(cli: Cli) -> Result<String> {
         Command::Inspect(args) => inspect::run(args, &context),
         Command::Verify(args) => verify::run(args, &context),
         Command::Compare(args) => compare::run(args, &context),
+        Command::Bench(args) => bench::run(args, &context),
         Command::Design(args) => design::run(args, &context),
         Command::Analyze(args) => analyze::run(args, &context),
         Command::Completions { shell } => {

@@ -112,6 +112,18 @@ fn a_damaged_archive_fails_and_writes_nothing() {
 }
 
 #[test]
+fn bench_measures_each_codec_on_the_weights_given() {
+    let results = json(&model(), "bench m.safetensors --threads 1");
+    assert_eq!((&results["weights"], &results["threads"]), (&(700 * 576 + 70).into(), &1.into()));
+    let row = |name: &str| {
+        results["codecs"].as_array().unwrap().iter().find(|row| row["name"] == name).unwrap()
+    };
+    assert!((9.0..9.3).contains(&row("dual")["sqnr_db"].as_f64().unwrap()));
+    assert!((3.96..=4.0).contains(&row("--bits 4")["bits_per_weight"].as_f64().unwrap()));
+    assert!(row("lossless")["sqnr_db"].is_null());
+}
+
+#[test]
 fn the_simd_level_can_be_forced_but_not_misspelt() {
     let folder = model();
     let run = |level: &str| {
