@@ -1,0 +1,1 @@
+"""Uniform against codebook quantization, each followed by CABAC, on five networks."""
