@@ -1,21 +1,14 @@
 //! The dual codec beside ggml and the machine's limits, in one run.
 //!
 //!     benches/peers/setup.sh
-//!     cargo bench --bench peers [-- CHECKPOINT]
-//!
-//! With a checkpoint, which should be on a RAM disk, it times the whole commands beside `cp` instead.
+//!     cargo bench --bench peers
 
-mod commands;
 mod ggml;
 mod kernels;
 
 use std::path::PathBuf;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let checkpoint = std::env::args_os().skip(1).find(|argument| argument != "--bench");
-    if let Some(checkpoint) = checkpoint {
-        return commands::run(&PathBuf::from(checkpoint));
-    }
     let mut types = Vec::new();
     for build in ["conda-forge.so", "native.so"] {
         let path: PathBuf = [env!("CARGO_MANIFEST_DIR"), "target/peers", build].iter().collect();

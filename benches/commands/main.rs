@@ -1,0 +1,99 @@
+//! Every command beside `cp` or a plain read of the same files, with its memory. Linux only.
+//!
+//!     cargo bench --bench commands -- /dev/shm MODEL [FINE_TUNE=BASE] [5000x64x128] ...
+//!
+//! Inputs are copied into the first argument, which should be a RAM disk. `COUNTxROWSxCOLUMNS`
+//! makes up a model and its base. `ONLY=text` keeps the rows whose names hold that text.
+
+mod input;
+mod timing;
+
+use std::path::Path;
+use std::process::Command;
+
+use timing::measure;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const SETTINGS: [&str; 9] = [
+    "--codec dual",
+    "--codec dual --no-mmap",
+    "--codec dual --base base",
+    "--codec uniform",
+    "--bits 4",
+    "--sqnr 30",
+    "--codec codebook",
+    "--codec lossless",
+    "--codec lossless --base base",
+];
+
+fn main() -> Result<()> {
+    let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
+    let disk = arguments.next().ok_or("name a RAM disk, then the inputs")?;
+    for argument in arguments {
+        let folder = tempfile::tempdir_in(&disk)?;
+        input::prepare(&argument, folder.path())?;
+        println!("\n{argument}\n");
+        println!(
+            "| | seconds | / limit | seconds, 2 threads | MB, apart from mapped pages |\n|{}",
+            " --- |".repeat(5)
+        );
+        table(folder.path())?;
+    }
+    Ok(())
+}
+
+fn table(folder: &Path) -> Result<()> {
+    let only = std::env::var("ONLY").unwrap_or_default();
+    let limit = |name: &str, script: &str| -> Result<f64> {
+        let seconds = measure(
+            Command::new("sh").args(["-c", script]).current_dir(folder),
+            Some(&folder.join("out")),
+        )?
+        .seconds;
+        println!("| {name} | {seconds:.3} | | | |");
+        Ok(seconds)
+    };
+    let copy = limit("cp", "cp -r model out")?;
+    let read = limit("cat", "find model -type f -exec cat {} +")?;
+    let row = |name: &str, arguments: &str, output: Option<&str>, limit: f64| -> Result<()> {
+        let run = |threads: &str| {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_dusq"));
+            command
+                .args(arguments.split_whitespace())
+                .args(["--threads", threads])
+                .current_dir(folder);
+            measure(&mut command, output.map(|name| folder.join(name)).as_deref())
+        };
+        let (one, two) = (run("1")?, run("2")?);
+        let (ratio, memory) = (one.seconds / limit, one.megabytes.max(two.megabytes));
+        println!("| {name} | {:.3} | {ratio:.2} | {:.3} | {memory:.0} |", one.seconds, two.seconds);
+        Ok(())
+    };
+
+    for setting in SETTINGS.into_iter().filter(|setting| setting.contains(&only)) {
+        let base = if setting.contains("--base") { "--base base" } else { "" };
+        if !base.is_empty() && !folder.join("base").exists() {
+            continue;
+        }
+        row(
+            &format!("compress {setting}"),
+            &format!("compress model -o a.dusq {setting}"),
+            Some("a.dusq"),
+            copy,
+        )?;
+        let mapping = if setting.contains("--no-mmap") { "--no-mmap" } else { "" };
+        row(
+            "… decompress",
+            &format!("decompress a.dusq -o out {base} {mapping}"),
+            Some("out"),
+            copy,
+        )?;
+        if setting == SETTINGS[0] {
+            row("… inspect", "inspect a.dusq", None, read)?;
+            row("… verify", "verify a.dusq", None, read)?;
+            row("… compare", "compare model a.dusq", None, read)?;
+        }
+    }
+    Ok(())
+}
