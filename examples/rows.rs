@@ -14,7 +14,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let mut buffer = vec![bf16::ZERO; (rows.end * tensor.shape()[1]) as usize];
         tensor.decode_rows_into(rows, &mut buffer)?;
         println!("{:?} starts with {:?}", tensor.name(), &buffer[..buffer.len().min(3)]);
-        dusq::Result::Ok(())
+        Ok::<_, dusq::Error>(())
     })?;
     Ok(())
 }
