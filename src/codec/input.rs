@@ -82,7 +82,7 @@ impl<'a> Input<'a> {
 
 /// One of `slots` from stratum `run` of `runs`. The place within each stratum varies, so that a
 /// period in the tensor cannot hide from the sample.
-fn pick(run: usize, runs: usize, slots: u64) -> u64 {
+pub(super) fn pick(run: usize, runs: usize, slots: u64) -> u64 {
     let edge = |run: usize| (run as u128 * u128::from(slots) / runs as u128) as u64;
     let fraction = (run as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     edge(run) + ((u128::from(fraction) * u128::from(edge(run + 1) - edge(run))) >> 64) as u64

@@ -3,7 +3,7 @@ use rand_distr::StudentT;
 
 use super::rans::{decode_bytes, encode_bytes};
 use super::*;
-use crate::SimdLevel;
+use crate::simd::same_on_every_level;
 
 const LENS: [usize; 12] = [0, 1, 2, 15, 33, 100, 257, 1025, 4097, 20_001, 65_536, 70_003];
 
@@ -25,13 +25,6 @@ fn indices(len: usize, scale: f64, zeros: f64) -> Vec<i32> {
     (0..len).map(|_| (draw().round() as i32).clamp(-limit, limit)).collect()
 }
 
-/// Runs `check` on every SIMD level, and asserts that it gives the same bytes.
-fn same_everywhere(check: impl Fn() -> Vec<u8>) {
-    let results = SimdLevel::available().map(|level| level.force().map(|()| check()).unwrap());
-    let results: Vec<_> = results.collect();
-    assert!(results.iter().all(|bytes| *bytes == results[0]));
-}
-
 #[test]
 fn indices_come_back() {
     for len in LENS {
@@ -40,7 +33,7 @@ fn indices_come_back() {
         {
             let values = indices(len, scale, zeros);
             for coder in [Coder::Rans, Coder::Cabac] {
-                same_everywhere(|| {
+                same_on_every_level(|| {
                     let mut bytes = Vec::new();
                     coder.encode(&values, &mut bytes);
                     assert!(
@@ -59,7 +52,7 @@ fn bytes_come_back_and_end_where_they_should() {
     for len in LENS {
         for scale in [0.0, 0.05, 2.0, 15.0, 1e4] {
             let symbols: Vec<u8> = indices(len, scale, 0.0).into_iter().map(|i| i as u8).collect();
-            same_everywhere(|| {
+            same_on_every_level(|| {
                 let mut bytes = Vec::new();
                 encode_bytes(&symbols, &mut bytes);
                 assert!(bytes.len() <= len + 1);
@@ -70,5 +63,31 @@ fn bytes_come_back_and_end_where_they_should() {
                 bytes
             });
         }
+    }
+}
+
+#[test]
+fn damaged_runs_are_refused_alike_on_every_level() {
+    let values = indices(1500, 30.0, 0.0);
+    let symbols: Vec<u8> = values.iter().map(|index| (index / 16) as u8).collect();
+    let (mut of_indices, mut of_bytes) = (Vec::new(), Vec::new());
+    Coder::Rans.encode(&values, &mut of_indices);
+    encode_bytes(&symbols, &mut of_bytes);
+    type Decode<'a> = &'a dyn Fn(&[u8]) -> Option<Vec<i32>>;
+    let decodes: [Decode<'_>; 2] =
+        [&|run| decoded(Coder::Rans, run, values.len()).ok(), &|mut run| {
+            let mut out = vec![0; symbols.len()];
+            decode_bytes(&mut run, &mut out).ok().map(|()| out.into_iter().map(i32::from).collect())
+        }];
+    for (run, decode) in [of_indices, of_bytes].into_iter().zip(decodes) {
+        let mut refused = 0;
+        for at in 0..run.len() {
+            assert!(decode(&run[..at]).is_none());
+            let mut flipped = run.clone();
+            flipped[at] ^= 1 << (at % 8);
+            refused += usize::from(same_on_every_level(|| decode(&flipped)).is_none());
+        }
+        // Raw bits carry no redundancy, so a flip among them goes unnoticed.
+        assert!(refused > run.len() / 2, "{refused} of {}", run.len());
     }
 }

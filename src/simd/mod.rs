@@ -51,3 +51,17 @@ pub(crate) fn prefetch(bytes: &[u8], offset: usize) {
         _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
+
+/// The result of `work`, which must be the same on every level.
+#[cfg(test)]
+pub(crate) fn same_on_every_level<T: PartialEq>(work: impl Fn() -> T) -> T {
+    // The level belongs to the process.
+    static LEVEL: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _held = LEVEL.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let results = SimdLevel::available().map(|level| level.force().map(|()| work()).unwrap());
+    let agreed = results.reduce(|first, next| {
+        assert!(first == next, "{} differs", SimdLevel::active());
+        first
+    });
+    agreed.expect("the portable level is always there")
+}

@@ -6,6 +6,7 @@ mod common;
 mod reference;
 
 mod dual;
+mod uniform;
 
 use dusq::{Dtype, Options};
 

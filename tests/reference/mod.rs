@@ -6,6 +6,8 @@
 
 pub mod cabac;
 pub mod dual;
+pub mod rans;
+pub mod uniform;
 
 use half::{bf16, f16};
 
@@ -71,6 +73,7 @@ pub struct Chunk<'a> {
 fn lossy(codec: u8, chunk: Chunk) -> Vec<f32> {
     match codec {
         1 => dual::decode(chunk),
+        2 => uniform::decode(chunk),
         _ => panic!("unknown codec {codec}"),
     }
 }

@@ -19,6 +19,14 @@ pub(super) const NEGLIGIBLE: f64 = 0.03;
 /// A row's level plus a column's lies within this of zero.
 const RANGE: i32 = 2 * SCALE_RANGE;
 
+/// About the share of `values` whose cost depends on their scale, which zeros' does not. It is
+/// judged on `count` of them.
+pub(super) fn activity(values: &[f32], count: usize) -> f64 {
+    let some = values.iter().step_by((values.len() / count) | 1);
+    let len = some.len() as f64;
+    f64::from(some.map(|value| value.abs().min(1.0)).sum::<f32>()) / len
+}
+
 /// The part that is the same for all chunks.
 pub(super) struct Columns {
     row_len: u64,
@@ -59,18 +67,19 @@ impl<'a> Classes<'a> {
         let level = |(row, sum): (Segment, f32)| {
             8.0 * log2(f64::from(sum) / row.values.len() as f64 + NEGLIGIBLE)
         };
-        let (typical, rows) =
-            Levels::scales(segments.zip(sums).map(level).collect(), columns.row_len, 0.0);
+        let active = activity(&values[..len], 512);
+        let weights = (active * columns.row_len as f64) as u64;
+        let (typical, rows) = Levels::scales(segments.zip(sums).map(level).collect(), weights, 0.0);
         let mut classes = Self { columns, start, rows, count: 1, lowest: 0, shift: 1 };
         if classes.rows.is_some() || columns.levels.is_some() {
-            classes.divide(len);
+            classes.divide(len, active);
         }
         let middle = classes.lowest + (1 << classes.shift) / 2 - 1;
         (classes, (typical + f64::from(middle)) / 8.0)
     }
 
     /// Chooses the classes that save the most bits once their tables are paid for.
-    fn divide(&mut self, len: usize) {
+    fn divide(&mut self, len: usize, active: f64) {
         let rows = shares(self.rows.iter().flat_map(Levels::iter));
         let columns = self.columns.levels.iter().flat_map(|levels| &levels[..levels.len() - LANES]);
         let columns = shares(columns.copied());
@@ -90,7 +99,7 @@ impl<'a> Classes<'a> {
         let mut least = f64::MAX;
         for shift in 1..=4 {
             let sizes: Vec<f64> = values.chunks(1 << shift).map(|part| part.iter().sum()).collect();
-            let mismatch = MISMATCH * f64::from(1 << (2 * shift));
+            let mismatch = active * MISMATCH * f64::from(1 << (2 * shift));
             let (kept, lost) = trim(&sizes, mismatch, price);
             let tables = sizes[kept.clone()].iter().filter(|&&size| size > 0.0).count();
             let bits = lost + price * tables as f64 + len as f64 * mismatch / 12.0;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Settings;
-use super::classes::NEGLIGIBLE;
+use super::classes::{NEGLIGIBLE, activity};
 use super::encode::UniformEncoder;
 use super::head::{Head, MEAN_UNIT_RANGE, Means, has_columns};
 use super::kernels::{self, KERNEL};
@@ -11,6 +11,7 @@ use super::levels::Levels;
 use super::rows::{self, Segments};
 use super::transform::Transform;
 use super::zeros::{RUN_BITS, Zeros};
+use crate::codec::input::pick;
 use crate::codec::{CHUNK_LEN, EncodeError, Input, Layout};
 use crate::entropy::INDEX_LIMIT;
 use crate::entropy::bits::list_len;
@@ -52,9 +53,10 @@ pub(super) fn fit_on(
         }
         let level = |sum: &f32| 8.0 * log2(f64::from(*sum) / sample.rows as f64 + NEGLIGIBLE);
         // The variance of a level, in eighths of an octave, is about 90 over its number of values.
-        let noise = 90.0 * (1.0 / sample.rows as f64 - 1.0 / rows as f64);
+        let active = (survey.active + 1.0) * rows as f64 / sample.rows as f64;
+        let noise = 90.0 * (1.0 / (survey.active + 1.0) - 1.0 / active);
         let levels = survey.magnitudes.iter().map(level).collect();
-        head.column_scales = Levels::scales(levels, rows, noise).1;
+        head.column_scales = Levels::scales(levels, active as u64, noise).1;
     }
     Ok(UniformEncoder::new(head, layout))
 }
@@ -94,9 +96,7 @@ pub(super) fn spread(count: u64, most: u64, runs: u64) -> impl Iterator<Item = R
     let (runs, len) =
         if count <= most { (1, count) } else { (runs.min(most), most / runs.min(most)) };
     (0..runs).map(move |run| {
-        // The place within each stratum varies, so that a period cannot hide from the sample.
-        let stratum = count / runs;
-        let start = run * stratum + (run + 1) * 0x9e37_79b9 % (stratum - len + 1);
+        let start = pick(run as usize, runs as usize, count / len) * len;
         start..start + len
     })
 }
@@ -116,6 +116,8 @@ struct Survey {
     values: Vec<f32>,
     /// The sum of those weights.
     precision: f64,
+    /// The [`activity`] of all values, times the rows.
+    active: f64,
 }
 
 impl<'a> Sample<'a> {
@@ -184,7 +186,8 @@ impl<'a> Sample<'a> {
         let (transform, columns) =
             (Transform::new(head, self.layout), self.layout.row_len as usize);
         let zeros = vec![0.0; columns + LANES];
-        let mut survey = Survey { magnitudes: zeros.clone(), values: zeros, precision: 0.0 };
+        let mut survey =
+            Survey { magnitudes: zeros.clone(), values: zeros, precision: 0.0, active: 0.0 };
         let mut values = Scratch::new(self.batch_len() + LANES);
         for (start, bytes) in self.batches() {
             transform.forward(start, bytes, &mut values);
@@ -194,6 +197,7 @@ impl<'a> Sample<'a> {
             if !sums.iter().all(|sum| *sum < INDEX_LIMIT as f32 * columns as f32) {
                 return Err(EncodeError::Unfit);
             }
+            survey.active += sums.len() as f64 * activity(&values[..sums.len() * columns], 32);
             simd::run(Add { survey: &mut survey, values: &values, sums: &sums, columns });
         }
         survey.magnitudes.truncate(columns);
@@ -208,13 +212,16 @@ impl<'a> Sample<'a> {
             survey.values.iter().map(|sum| sum / survey.precision as f32).collect();
         // A column's deviation in a typical row is about 1.3 times its mean magnitude.
         let per_magnitude = 1.3 / (sampled * survey.precision).sqrt();
-        let deviations = survey.magnitudes.iter().map(|&sum| f64::from(sum) * per_magnitude + 0.3);
-        let precisions: Vec<_> =
-            deviations.map(|deviation| 1.0 / (deviation * deviation)).collect();
+        let precision = |(&sum, &mean): (&f32, &f32)| {
+            let deviation = f64::from(sum) * per_magnitude + 0.3;
+            let square = deviation * deviation;
+            1.0 / (square - f64::from(mean * mean)).max(square / 16.0)
+        };
+        let precisions: Vec<_> = survey.magnitudes.iter().zip(&means).map(precision).collect();
         let precision = precisions.iter().sum::<f64>() / means.len() as f64;
         // At this unit, a finer one would cost as many bits as it saved.
-        let unit = nearest(4.0 * log2(12.0 / (sampled * precision)))
-            .clamp(-MEAN_UNIT_RANGE, MEAN_UNIT_RANGE);
+        let unit =
+            nearest(4.0 * log2(12.0 / (rows * precision))).clamp(-MEAN_UNIT_RANGE, MEAN_UNIT_RANGE);
         let (step, limit) = (exp2_eighths(unit), f64::from(INDEX_LIMIT));
         let overfit = 2.0 * (1.0 / sampled - 1.0 / rows) + step * step * precision / 12.0;
         let share = |(&mean, precision): (&f32, &f64)| f64::from(mean * mean) * precision - overfit;

@@ -14,6 +14,8 @@ mod kernels;
 mod levels;
 mod quantize;
 mod rows;
+#[cfg(all(test, feature = "cli"))]
+mod tests;
 mod transform;
 mod zeros;
 

@@ -19,6 +19,19 @@ impl Zeros {
         with_float!(dtype, T => simd::run(Find::<T>(weights, PhantomData)))
     }
 
+    /// Adds the set `lanes` of vector number `vector`.
+    #[inline(always)]
+    fn add(&mut self, vector: usize, mut lanes: u32) {
+        while lanes != 0 {
+            let at = vector * LANES + lanes.trailing_zeros() as usize;
+            match self.0.last_mut() {
+                Some(run) if run.end == at => run.end += 1,
+                _ => self.0.push(at..at + 1),
+            }
+            lanes &= lanes - 1;
+        }
+    }
+
     pub fn write(&self, out: &mut BitWriter<'_>) {
         out.unsigned(self.0.len() as u32);
         let mut end = 0;
@@ -48,21 +61,18 @@ impl<T: Float> Kernel for Find<'_, T> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) -> Zeros {
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        for (number, bytes) in self.0.chunks(T::VECTOR).enumerate() {
-            let whole = bytes.len() == T::VECTOR;
-            let weights = if whole { T::load(s, bytes, 0) } else { T::load_partial(s, bytes) };
-            let mut zeros = s.mask_bits(s.gt_i(s.splat_i(1), s.bits(s.abs(weights))));
-            zeros &= (1 << (bytes.len() / T::SIZE)) - 1;
-            while zeros != 0 {
-                let at = number * LANES + zeros.trailing_zeros() as usize;
-                match runs.last_mut() {
-                    Some(run) if run.end == at => run.end += 1,
-                    _ => runs.push(at..at + 1),
-                }
-                zeros &= zeros - 1;
-            }
+        let mut zeros = Zeros::default();
+        let vectors = self.0.chunks_exact(T::VECTOR);
+        let (whole, rest) = (vectors.len(), vectors.remainder());
+        for (number, bytes) in vectors.enumerate() {
+            zeros.add(number, zero_lanes(s, T::load(s, bytes, 0)));
         }
-        Zeros(runs)
+        zeros.add(whole, zero_lanes(s, T::load_partial(s, rest)) % (1 << (rest.len() / T::SIZE)));
+        zeros
     }
+}
+
+#[inline(always)]
+fn zero_lanes<S: Simd>(s: S, weights: S::F32) -> u32 {
+    s.mask_bits(s.gt_i(s.splat_i(1), s.bits(s.abs(weights))))
 }
