@@ -19,6 +19,11 @@ pub(crate) trait Source: Send + Sync {
     fn is_chunked(&self) -> bool {
         false
     }
+
+    /// Whether the values were decoded from a lossy codec.
+    fn is_lossy(&self) -> bool {
+        false
+    }
 }
 
 /// What a [`Source`] hands out.

@@ -188,4 +188,9 @@ impl Source for Decoded<'_> {
     fn is_chunked(&self) -> bool {
         true
     }
+
+    fn is_lossy(&self) -> bool {
+        let Index { streams, contents, .. } = &self.archive.streams.index;
+        contents[self.id].iter().any(|&stream| streams[stream].codec != crate::Codec::Lossless)
+    }
 }

@@ -1,11 +1,14 @@
 //! Which tensors are stored as differences from the base, and how finely.
 
+use std::ops::Range;
+
+use super::DEFAULT_LEVEL;
 use super::profile::Profile;
 use super::request::{Coding, Goal, Request};
 use super::steps::Steps;
-use crate::codec::Method;
+use crate::codec::{Method, uniform};
 use crate::driver::Item;
-use crate::{Codec, Error, Options, Progress, Result, parallel};
+use crate::{Codec, Coder, Error, Options, Progress, Result, parallel};
 
 /// A difference is used if it has less than this share of the tensor's energy.
 const CLOSE: f64 = 1.0 / 4.0;
@@ -15,6 +18,8 @@ const CLOSE_FOR_DUAL: f64 = 1.0 / 16.0;
 const RELATED: f64 = 0.05;
 /// A difference gets no fewer bits than the level less this, which is 2 by default.
 const MOST_SAVED_BITS: f64 = 4.5;
+/// The power of a frozen tensor's difference, over that of the default's noise.
+const FROZEN: Range<f64> = 0.6..1.4;
 
 /// Whether each item is a delta. Where two bits would not do, it replaces `dual` by the default.
 pub(super) fn decide(
@@ -63,4 +68,21 @@ pub(super) fn refine(steps: Steps, item: &Item<'_>, progress: &Progress) -> Resu
     let magnitude = Profile::glance(&item.view(Codec::Uniform, true).input(progress))?.scale;
     let scale = steps.scale.min(magnitude * libm::exp2(MOST_SAVED_BITS));
     Ok(Steps { magnitude, scale, ..steps })
+}
+
+/// The settings for an item that differs from a lossy base by that base's own error, as a frozen
+/// tensor in a chain of checkpoints does. That error rounds to zero, and any real change survives.
+pub(super) fn frozen(
+    item: &Item<'_>,
+    own_steps: impl FnOnce() -> Result<Steps>,
+    progress: &Progress,
+) -> Result<Option<uniform::Settings>> {
+    if !item.base.is_some_and(|base| base.source.is_lossy()) {
+        return Ok(None);
+    }
+    let steps = own_steps()?;
+    let is_frozen = FROZEN.contains(&(item.power(true, progress)? / steps.noise(DEFAULT_LEVEL)));
+    // Half a bit coarser, which puts nearly three deviations of the error within the middle step.
+    let rounding = Coding { trellis: false, entropy: Coder::Rans };
+    Ok(is_frozen.then(|| steps.settings(rounding, DEFAULT_LEVEL - 0.5)))
 }

@@ -3,6 +3,7 @@
 //! A [`Plan`] holds a few bytes for each tensor. Steps for rows and columns are worked out when the
 //! driver asks for a tensor's [`Choice`], just before it is encoded.
 
+mod bias;
 mod delta;
 mod exact;
 mod forecast;
@@ -51,7 +52,7 @@ pub(crate) struct Plan<'a> {
 struct Entry {
     request: Request,
     delta: bool,
-    /// `None` unless it is a weight of a model, and the plan chooses some steps.
+    /// `None` unless it is a weight of a model, which has planned steps or a base.
     place: Option<Place>,
 }
 
@@ -81,8 +82,9 @@ impl<'a> Plan<'a> {
         rules::apply(items, &is_weight, options, &mut requests)?;
         let deltas = delta::decide(items, &is_weight, options, &mut requests)?;
         items.iter().zip(&requests).try_for_each(|(item, request)| exact::allows(item, request))?;
-        let planned = !lone && requests.iter().any(|one| matches!(one, Request::Planned(..)));
-        let mut places = planned.then(|| network::places(items, &is_weight).into_iter());
+        let planned = requests.iter().any(|one| matches!(one, Request::Planned(..)));
+        let mut places = (!lone && (planned || deltas.contains(&true)))
+            .then(|| network::places(items, &is_weight).into_iter());
 
         let entries = requests.into_iter().zip(deltas).map(|(request, delta)| Entry {
             request,
@@ -94,9 +96,25 @@ impl<'a> Plan<'a> {
 
     /// What item `id` gets. `level` is for those that share a size.
     pub fn choice(&self, id: usize, level: f64) -> Result<Choice> {
-        let Entry { ref request, delta, .. } = self.entries[id];
+        let Entry { ref request, delta, place } = self.entries[id];
+        if self.is_settled(id)? {
+            return Ok(self.exact_choice(id));
+        }
+        if delta
+            && matches!(
+                request,
+                Request::Fixed(Method::Dual(_)) | Request::Planned(Goal::Default, _)
+            )
+            && let Some(settings) =
+                delta::frozen(&self.items[id], || self.own_steps(id), self.progress)?
+        {
+            return Ok(Choice { method: Method::Uniform(settings), delta });
+        }
         let method = match *request {
-            _ if self.is_settled(id)? => Method::Lossless,
+            Request::Fixed(Method::Dual(mut settings)) if delta => {
+                settings.gain = place.map_or(1.0, bias::dual_gain);
+                Method::Dual(settings)
+            }
             Request::Fixed(ref method) => method.clone(),
             Request::Planned(goal, coding) => {
                 self.settings(id, goal, coding, level)?.map_or(Method::Lossless, Method::Uniform)
@@ -125,7 +143,8 @@ impl<'a> Plan<'a> {
         coding: Coding,
         level: f64,
     ) -> Result<Option<uniform::Settings>> {
-        let (item, delta) = (&self.items[id], self.entries[id].delta);
+        let (item, Entry { delta, place, .. }) = (&self.items[id], &self.entries[id]);
+        let delta = *delta;
         let level = match goal {
             Goal::Sqnr(floor) => return sqnr::settings(item, delta, coding, floor, self.progress),
             Goal::Default => DEFAULT_LEVEL,
@@ -134,20 +153,29 @@ impl<'a> Plan<'a> {
         };
         let Some(steps) = self.steps(id)? else { return Ok(None) };
         let Some(bits) = steps.rough_bits(level) else { return Ok(None) };
-        let settings = steps.settings(coding, level);
+        let mut settings = steps.settings(coding, level);
+        // Outside a network, the least error is all that can be aimed at.
+        if place.is_some() {
+            settings.gain = bias::uniform_gain(item, delta, &settings, bits, self.progress)?;
+        }
         let exact = trial::lossless_is_smaller(item, delta, &settings, bits, self.progress)?;
         Ok((!exact).then_some(settings))
     }
 
+    /// The steps that item `id` would have without a base.
+    fn own_steps(&self, id: usize) -> Result<Steps> {
+        match self.entries[id].place {
+            Some(place) => Steps::in_network(self.items, id, place, self.progress),
+            None => Steps::alone(&self.items[id], self.progress),
+        }
+    }
+
     /// `None` if the values are not finite.
     fn steps(&self, id: usize) -> Result<Option<Steps>> {
-        let Entry { delta, place, .. } = self.entries[id];
-        let steps = match place {
-            Some(place) => Steps::in_network(self.items, id, place, self.progress)?,
-            None => Steps::alone(&self.items[id], self.progress)?,
-        };
-        let steps =
-            if delta { delta::refine(steps, &self.items[id], self.progress)? } else { steps };
+        let mut steps = self.own_steps(id)?;
+        if self.entries[id].delta {
+            steps = delta::refine(steps, &self.items[id], self.progress)?;
+        }
         Ok(steps.is_usable().then_some(steps))
     }
 }

@@ -8,17 +8,21 @@
 use std::collections::{HashMap, HashSet};
 
 use super::norms::{Norm, Norms};
-use super::role::{Role, block};
+use super::role::{Role, block, numbers};
 use crate::driver::Item;
+use crate::manifest::Part;
 
 /// Tensors of one role and shape do about the same damage together, however many weights they have:
 /// the fewer these are, the more each counts.
 const PER_DOUBLING_OF_GROUP: f64 = -1.25;
-const PER_DOUBLING_OF_KERNEL: f64 = -0.33;
+const PER_DOUBLING_OF_KERNEL: f64 = -0.25;
+const PER_DOUBLING_OF_DEPTHWISE_KERNEL: f64 = -1.375;
 /// No later block can make up for the errors of the last feed-forward one.
 const LAST_BLOCK: f64 = 1.125;
 /// A convolution that sees the image itself.
-const STEM: f64 = 1.0;
+const STEM: f64 = 1.5;
+/// The first block of a stage changes the width, so no shortcut carries the signal around it.
+const OPENS_STAGE: f64 = 0.875;
 /// The rules are never sure enough to leave a tensor more than a bit and a half below the mean.
 const LOWEST: f64 = -3.0;
 
@@ -81,7 +85,7 @@ pub(super) fn places(items: &[Item<'_>], is_weight: &[bool]) -> Vec<Option<Place
         };
         let is_last =
             block(&part.name).is_some_and(|(stack, at)| last_blocks[&(folder, stack)] == at);
-        place.sensitivity = of_role(place.role, &part.shape, is_last)
+        place.sensitivity = of_role(place.role, part, is_last)
             + PER_DOUBLING_OF_GROUP * libm::log2(groups[&(place.role, &part.shape)]);
         sum += place.sensitivity * item.layout.len as f64;
         count += item.layout.len as f64;
@@ -92,20 +96,27 @@ pub(super) fn places(items: &[Item<'_>], is_weight: &[bool]) -> Vec<Option<Place
     places
 }
 
-fn of_role(role: Role, shape: &[u64], is_last: bool) -> f64 {
+fn of_role(role: Role, part: &Part, is_last: bool) -> f64 {
+    let kernel = || libm::log2(part.shape[2..].iter().product::<u64>() as f64);
+    let opens = if numbers(&part.name).nth(1) == Some(0) { OPENS_STAGE } else { 0.0 };
     let last = if is_last { LAST_BLOCK } else { 0.0 };
     match role {
         Role::Query | Role::Key => -1.375,
         Role::Embedding => -1.0,
-        Role::Value | Role::AttentionOutput | Role::Depthwise => 0.0,
-        Role::Head | Role::Other => 0.625,
+        Role::Value | Role::AttentionOutput => 0.0,
+        Role::Head => 0.625,
+        Role::Other => 0.25,
         Role::Attention => 2.25,
         Role::Gate => 0.625 + last,
         Role::Up => 1.25 + last,
         Role::Down => 1.875 + last,
         Role::Convolution => {
-            let kernel = libm::log2(shape[2..].iter().product::<u64>() as f64);
-            1.25 + PER_DOUBLING_OF_KERNEL * kernel + if shape[1] <= 4 { STEM } else { 0.0 }
+            let stem = if part.shape[1] <= 4 { STEM } else { 0.0 };
+            1.0 + PER_DOUBLING_OF_KERNEL * kernel() + opens + stem
+        }
+        // From 3×3. A smaller one is rare, and no more sensitive.
+        Role::Depthwise => {
+            1.25 + PER_DOUBLING_OF_DEPTHWISE_KERNEL * (kernel() - 3.17).clamp(0.0, 2.5) + opens
         }
     }
 }

@@ -38,7 +38,7 @@ impl Coding {
     /// One step for every weight.
     pub fn with_step(self, step: f64) -> uniform::Settings {
         let Self { trellis, entropy } = self;
-        uniform::Settings { step, trellis, entropy, row_factors: None, column_factors: None }
+        uniform::Settings { trellis, entropy, ..uniform::Settings::new(step) }
     }
 }
 

@@ -95,6 +95,12 @@ pub(super) fn block(name: &str) -> Option<(&str, u64)> {
     })
 }
 
+/// The numbers that end the words of a name: 3 and 0 for `layer3.0.conv.weight`.
+pub(super) fn numbers(name: &str) -> impl Iterator<Item = u64> {
+    let digits = name.split('.').map(|word| word.rsplit(|c: char| !c.is_ascii_digit()).next());
+    digits.filter_map(|digits| digits?.parse().ok())
+}
+
 #[cfg(test)]
 mod tests {
     use super::Role::*;

@@ -54,6 +54,16 @@ impl Steps {
         STEP_AT_NO_BITS * self.scale * libm::exp2(-level - f64::from(u8::from(coding.trellis)))
     }
 
+    /// The mean squared error at a level of several bits, with the trellis.
+    pub fn noise(&self, level: f64) -> f64 {
+        let power = |factors: &Option<Arc<[f32]>>| {
+            let all = factors.as_deref().unwrap_or(&[1.0]);
+            all.iter().map(|&factor| f64::from(factor * factor)).sum::<f64>() / all.len() as f64
+        };
+        let step = STEP_AT_NO_BITS * self.scale * libm::exp2(-level);
+        step * step / 16.0 * power(&self.row_factors) * power(&self.column_factors)
+    }
+
     pub fn settings(&self, coding: Coding, level: f64) -> uniform::Settings {
         uniform::Settings {
             row_factors: self.row_factors.clone(),

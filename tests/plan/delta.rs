@@ -76,3 +76,34 @@ fn an_unrelated_base_is_refused_under_every_codec() {
         );
     }
 }
+
+#[test]
+fn frozen_tensors_cost_next_to_nothing_against_a_lossy_base() {
+    let folder = TempDir::new().unwrap();
+    let base = folder.path().join("base.dusq");
+    std::fs::write(&base, Model::transformer().compress(&Options::default()).bytes).unwrap();
+    let (embedding, mut model) = ("embed_tokens.weight", tuned(&[(UP, 0.1)]));
+    model.values(embedding)[64 * 777..][..64].fill(0.05);
+    for codec in [None, Some(Codec::Dual)] {
+        let result =
+            model.compress(&Options { codec, base: vec![base.clone()], ..Options::default() });
+        assert!(result.bits(UP) > 2.0);
+        assert!(result.bits(DOWN) < 0.15 && result.sqnr(DOWN) > 35.0, "{}", result.bits(DOWN));
+        assert!(result.bits(embedding) < 0.15, "{}", result.bits(embedding));
+        assert!(result.noise_among(embedding, |at| at / 64 == 777) < 1e-5);
+    }
+}
+
+#[test]
+fn most_of_a_dual_deltas_shrinkage_is_undone() {
+    let (folder, mut model) = (TempDir::new().unwrap(), tuned(&[(UP, 0.1)]));
+    let restored = model.compress(&with_base(&folder, Options::new(Codec::Dual))).values(UP);
+    let (mut kept, mut whole) = (0.0, 0.0);
+    for ((base, tuned), restored) in
+        Model::transformer().values(UP).iter().zip(model.values(UP)).zip(restored)
+    {
+        kept += f64::from((*tuned - base) * (restored - base));
+        whole += f64::from((*tuned - base).powi(2));
+    }
+    assert_within(kept / whole, 0.95..=1.0);
+}

@@ -2,7 +2,7 @@
 
 use dusq::Options;
 
-use crate::model::{Model, assert_within};
+use crate::model::{Model, assert_within, bits};
 
 #[test]
 fn roles_and_sizes_set_the_precision() {
@@ -82,4 +82,18 @@ fn a_convolution_spends_less_on_inputs_that_a_relu_shuts() {
         let noise = |shut| result.noise_among(&name, |at| (at % 256 < 128) == shut);
         assert_within(noise(true) / noise(false), 3.0..=12.0);
     }
+}
+
+#[test]
+fn a_model_does_not_shrink_at_few_bits_but_a_lone_array_has_the_least_error() {
+    let name = "layers.0.mlp.up_proj.weight";
+    let slope = |mut model: Model| {
+        let restored = model.compress(&bits(2.0)).values(name);
+        let original = model.values(name);
+        let dot =
+            |other: &[f32]| original.iter().zip(other).map(|(x, y)| f64::from(x * y)).sum::<f64>();
+        dot(&restored) / dot(original)
+    };
+    assert_within(slope(Model::transformer()), 0.98..=1.02);
+    assert_within(slope(Model::default().weight(name, &[512, 128])), 0.9..=0.96);
 }

@@ -19,13 +19,16 @@ pub(crate) struct DualEncoder {
     pub(super) dtype: Dtype,
     pub(super) head: Head,
     pub(super) threshold: f32,
+    /// The decoder's steps over the encoder's.
+    pub(super) gain: f32,
     /// Of one sample, on average, in the fixed sample.
     pub(super) estimate: Distortion,
 }
 
 impl Encoder for DualEncoder {
     fn head(&self) -> Vec<u8> {
-        self.head.write()
+        let steps = self.head.steps.map(|step| (step * self.gain).min(f32::MAX));
+        Head { steps, ..self.head }.write()
     }
 
     fn encode(&self, _: u64, values: &[u8], out: &mut Vec<u8>) -> Result<Distortion, EncodeError> {

@@ -31,6 +31,8 @@ pub(crate) fn published(block: usize) -> DualMode {
 pub(crate) struct Settings {
     block: usize,
     given: Option<DualMode>,
+    /// A factor on the values that fitted steps decode to, which are an eighth too small on average.
+    pub gain: f32,
 }
 
 impl Settings {
@@ -41,7 +43,7 @@ impl Settings {
                 "the block size must be a power of two from 16 to 4096, not {block}"
             )));
         }
-        Ok(Self { block, given: None })
+        Ok(Self { block, given: None, gain: 1.0 })
     }
 
     /// Exactly this quantizer, without rotation.

@@ -53,7 +53,7 @@ impl Estimator {
     pub fn new(input: &Input<'_>, settings: &Settings) -> Result<Self, EncodeError> {
         let layout = input.layout;
         let step = typical_step(input, settings)?;
-        let encoder = fit_on(input, &Settings { step, ..settings.clone() }, 256)?;
+        let encoder = fit_on(input, &Settings { step, gain: 1.0, ..settings.clone() }, 256)?;
         let mut tally = Tally { groups: [Group::default(); 512], bins: [0.0; BINS], zeros: 0.0 };
         let row_len = if has_columns(layout) { layout.row_len } else { RUN_LEN };
         let rows = layout.len.div_ceil(row_len);

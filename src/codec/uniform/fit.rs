@@ -58,7 +58,10 @@ pub(super) fn fit_on(
         let levels = survey.magnitudes.iter().map(level).collect();
         head.column_scales = Levels::scales(levels, active as u64, noise).1;
     }
-    Ok(UniformEncoder::new(head, layout))
+    let mut encoder = UniformEncoder::new(head, layout);
+    // The transform keeps the step that it was made with.
+    encoder.head.step = (encoder.head.step * settings.gain as f32).min(f32::MAX);
+    Ok(encoder)
 }
 
 /// The head that `settings` alone call for.

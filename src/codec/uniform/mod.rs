@@ -40,11 +40,21 @@ pub(crate) struct Settings {
     /// few weights.
     pub row_factors: Option<Arc<[f32]>>,
     pub column_factors: Option<Arc<[f32]>>,
+    /// A factor on the decoded values, to undo the trellis's pull towards zero. The error that the
+    /// encoder reports leaves it out.
+    pub gain: f64,
 }
 
 impl Settings {
     /// One step for the whole tensor, with the trellis and rANS.
     pub fn new(step: f64) -> Self {
-        Self { step, trellis: true, entropy: Coder::Rans, row_factors: None, column_factors: None }
+        Self {
+            step,
+            trellis: true,
+            entropy: Coder::Rans,
+            row_factors: None,
+            column_factors: None,
+            gain: 1.0,
+        }
     }
 }
