@@ -8,7 +8,7 @@ use crate::manifest::{FileEntry, Part};
 use crate::scratch::Scratch;
 use crate::simd::{self, Kernel, LANES, Simd};
 use crate::source::Source;
-use crate::{Checkpoint, Dtype, Progress, Result, parallel};
+use crate::{Checkpoint, Dtype, Element, Progress, Result, parallel};
 
 /// The result of [`compare`].
 #[derive(Clone, Debug, serde::Serialize)]
@@ -172,27 +172,42 @@ impl Kernel for Measure<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, _: S) -> Sums {
+        if !self.dtypes.contains(&Dtype::F64) {
+            let sums = self.sums::<f32, false>();
+            if sums.distortion.noise.is_finite() {
+                return sums;
+            }
+        }
+        self.sums::<f64, true>()
+    }
+}
+
+impl Measure<'_> {
+    /// Converts a strip at a time to `T`. Only if `CAREFUL` are NaN and infinity kept out of sums.
+    #[inline(always)]
+    fn sums<T: Element + Into<f64>, const CAREFUL: bool>(&self) -> Sums {
         const STRIP: usize = 2048;
-        let mut wide = [Scratch::<f64>::new(STRIP), Scratch::new(STRIP)];
+        let mut wide = [Scratch::<T>::new(STRIP), Scratch::new(STRIP)];
         let [mut signal, mut noise, mut largest, mut mismatches] = [[0.0; LANES]; 4];
         let strips = |side: usize| self.values[side].chunks(STRIP * self.dtypes[side].size());
         for (a, b) in strips(0).zip(strips(1)) {
             let len = a.len() / self.dtypes[0].size();
             for ((values, dtype), wide) in [a, b].into_iter().zip(self.dtypes).zip(&mut wide) {
-                convert(dtype, values, Dtype::F64, bytemuck::cast_slice_mut(&mut wide[..len]));
-                wide[len..].fill(0.0);
+                convert(dtype, values, T::DTYPE, bytemuck::cast_slice_mut(&mut wide[..len]));
+                wide[len..].fill(T::zeroed());
             }
             let vectors = wide[0].as_chunks::<LANES>().0.iter().zip(wide[1].as_chunks::<LANES>().0);
             for (a, b) in vectors.take(len.div_ceil(LANES)) {
                 for lane in 0..LANES {
-                    let (a, b) = (a[lane], b[lane]);
-                    let finite = (a - b).abs() < f64::INFINITY;
+                    let (a, b): (f64, f64) = (a[lane].into(), b[lane].into());
+                    let finite = !CAREFUL || (a - b).abs() < f64::INFINITY;
                     let (value, error) = if finite { (a, (a - b).abs()) } else { (0.0, 0.0) };
                     signal[lane] += value * value;
                     noise[lane] += error * error;
                     largest[lane] = if error > largest[lane] { error } else { largest[lane] };
-                    mismatches[lane] +=
-                        if finite | (a == b) | (a.is_nan() & b.is_nan()) { 0.0 } else { 1.0 };
+                    if !(finite | (a == b) | (a.is_nan() & b.is_nan())) {
+                        mismatches[lane] += 1.0;
+                    }
                 }
             }
         }

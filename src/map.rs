@@ -10,11 +10,42 @@ use memmap2::Mmap;
 use crate::source::Memory;
 use crate::{Archive, Error, Limits, Result};
 
+pub(crate) struct Mapped(Mmap);
+
 /// Maps a file for the file-to-file calls, whose documentation forbids changing it meanwhile.
-pub(crate) fn map(path: &Path) -> Result<Memory<Mmap>> {
+pub(crate) fn map(path: &Path) -> Result<Memory<Mapped>> {
     let file = File::open(path).map_err(Error::io(path))?;
     // SAFETY: the map is read-only, and every caller's contract says that the file stays as it is.
-    unsafe { Mmap::map(&file) }.map(Memory).map_err(Error::io(path))
+    unsafe { Mmap::map(&file) }.map(Mapped).map(Memory).map_err(Error::io(path))
+}
+
+impl AsRef<[u8]> for Mapped {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Unmapping takes a tenth as long as the dual codec does, and would be left to one thread.
+#[cfg(target_os = "linux")]
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        use rayon::prelude::*;
+        const PIECE: usize = 32 << 20;
+        if rayon::current_thread_index().is_none() {
+            return;
+        }
+        (0..self.0.len() / PIECE).into_par_iter().for_each(|piece| {
+            // SAFETY: nothing borrows the map any more, and dropping pages of a read-only map of a
+            // file loses no data.
+            let _only_a_hint = unsafe {
+                self.0.unchecked_advise_range(
+                    memmap2::UncheckedAdvice::DontNeed,
+                    piece * PIECE,
+                    PIECE,
+                )
+            };
+        });
+    }
 }
 
 impl Archive<'static> {

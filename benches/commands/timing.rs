@@ -20,7 +20,7 @@ pub struct Measured {
 /// `output` is deleted before each run.
 pub fn measure(command: &mut Command, output: Option<&Path>) -> Result<Measured> {
     let (mut times, mut kilobytes) = (Vec::new(), 0.0_f64);
-    while times.iter().sum::<Duration>() < BUDGET {
+    while times.len() < 2 || times[1..].iter().sum::<Duration>() < BUDGET {
         match output {
             Some(output) if output.is_dir() => fs::remove_dir_all(output)?,
             Some(output) if output.exists() => fs::remove_file(output)?,
@@ -40,6 +40,8 @@ pub fn measure(command: &mut Command, output: Option<&Path>) -> Result<Measured>
         }
         kilobytes = kilobytes.max(seen);
     }
+    // The first run pays for memory that the machine has not touched yet.
+    times.remove(0);
     times.sort_unstable();
     Ok(Measured {
         seconds: times[times.len() / 2].as_secs_f64(),

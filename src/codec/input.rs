@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{CHUNK_LEN, Layout};
 use crate::convert::to_f32;
+use crate::scratch::Scratch;
 use crate::source::{Bytes, Source};
 use crate::{Progress, Result, parallel};
 
@@ -28,21 +29,25 @@ impl<'a> Input<'a> {
     pub fn sample(&self, run_len: usize, runs: usize) -> Result<Vec<f32>> {
         let Layout { dtype, len, .. } = self.layout;
         let whole = len <= (run_len * runs) as u64;
-        let mut sample = vec![0.0; if whole { len as usize } else { run_len * runs }];
-        // Neighbouring runs share a read where that is no dearer than one run.
-        let window = if whole || self.source.is_chunked() { CHUNK_LEN } else { run_len } as u64;
+        let mut gathered = Scratch::new(len.min((run_len * runs) as u64) as usize * dtype.size());
+        // Neighbouring runs share a read where that is no dearer than one for each.
+        let is_dense = len <= 4 * (run_len * runs) as u64 || self.source.is_chunked();
+        let window = if is_dense { CHUNK_LEN } else { run_len } as u64;
         let (mut held, mut bytes) = (0..0, Bytes::Borrowed(&[]));
-        for (run, out) in sample.chunks_mut(run_len).enumerate() {
+        for (run, out) in gathered.chunks_mut(run_len * dtype.size()).enumerate() {
             let slot = if whole { run as u64 } else { pick(run, runs, len / run_len as u64) };
             let start = slot * run_len as u64;
             if !held.contains(&start) {
-                let first = start / window * window;
+                let first = start & !(window - 1);
                 held = first..len.min(first + window);
                 bytes = self.read(held.clone())?;
             }
-            let offset = (start - held.start) as usize * dtype.size();
-            to_f32(dtype, &bytes[offset..][..out.len() * dtype.size()], out);
+            out.copy_from_slice(
+                &bytes[(start - held.start) as usize * dtype.size()..][..out.len()],
+            );
         }
+        let mut sample = vec![0.0; gathered.len() / dtype.size()];
+        to_f32(dtype, &gathered, &mut sample);
         Ok(sample)
     }
 
@@ -83,7 +88,8 @@ impl<'a> Input<'a> {
 /// One of `slots` from stratum `run` of `runs`. The place within each stratum varies, so that a
 /// period in the tensor cannot hide from the sample.
 pub(super) fn pick(run: usize, runs: usize, slots: u64) -> u64 {
-    let edge = |run: usize| (run as u128 * u128::from(slots) / runs as u128) as u64;
+    let (runs, share, spare) = (runs as u64, slots / runs as u64, slots % runs as u64);
+    let edge = |run: usize| run as u64 * share + run as u64 * spare / runs;
     let fraction = (run as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     edge(run) + ((u128::from(fraction) * u128::from(edge(run + 1) - edge(run))) >> 64) as u64
 }

@@ -80,8 +80,14 @@ impl<'a> Item<'a> {
     /// The mean square of a float item's values, or of their difference from the base, on a sample.
     pub fn power(&self, delta: bool, progress: &Progress) -> Result<f64> {
         let sample = self.view(Codec::Dual, delta).input(progress).sample(64, 64)?;
-        Ok(sample.iter().map(|&value| f64::from(value) * f64::from(value)).sum::<f64>()
-            / sample.len() as f64)
+        // One sum would wait on each of its additions.
+        let mut sums = [0.0; 8];
+        for values in sample.chunks(sums.len()) {
+            sums.iter_mut()
+                .zip(values)
+                .for_each(|(sum, &value)| *sum += f64::from(value) * f64::from(value));
+        }
+        Ok(sums.iter().sum::<f64>() / sample.len() as f64)
     }
 
     /// The energy of a float item's difference from its base, as a share of its own.
