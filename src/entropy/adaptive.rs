@@ -1,6 +1,6 @@
 //! Tells the binary coder each index's class and trellis state.
 
-use super::cabac::{self, Context};
+use super::cabac;
 use super::lanes::{Lanes, MOST_LANES};
 use super::math::exp2_eighths;
 use super::{BLOCK, Contexts, MOST_CLASSES, Receiver, trellis};
@@ -11,23 +11,21 @@ use crate::simd::LANES;
 /// Scales stay within the range that the binary coder takes, in eighths of an octave.
 const LARGEST_SCALE: i32 = 8 * 32;
 
-/// The context of the index that follows those that the closure is given.
-fn hook(classes: &[u8], len: usize, contexts: Contexts) -> impl FnMut(&[i32]) -> Context {
+fn hook(classes: &[u8], len: usize, contexts: Contexts) -> impl cabac::Contexts {
     let scales: [f32; MOST_CLASSES] = std::array::from_fn(|class| {
         exp2_eighths((class as i32 * contexts.spacing).min(LARGEST_SCALE)) as f32
     });
     let (lanes, mut states) = (Lanes::of(len).count, [0; MOST_LANES]);
-    move |before| {
+    let scale = move |at: usize| scales[usize::from(classes[at]) % MOST_CLASSES];
+    let quantizer = move |before: &[i32]| {
         let at = before.len();
         let state = &mut states[at & (lanes - 1)];
         if contexts.trellis && at >= lanes {
             *state = trellis::next(*state, before[at - lanes]);
         }
-        Context {
-            quantizer: *state & 1 == 1,
-            scale: scales[usize::from(classes[at]) % MOST_CLASSES],
-        }
-    }
+        *state & 1 == 1
+    };
+    (scale, quantizer)
 }
 
 pub(super) fn encode(indices: &[i32], classes: &[u8], contexts: Contexts, out: &mut Vec<u8>) {

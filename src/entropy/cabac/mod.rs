@@ -15,18 +15,27 @@ use std::ops::RangeInclusive;
 pub(crate) use decode::decode;
 pub(crate) use encode::encode;
 
-/// What the caller knows about the next value. Encoder and decoder must be told the same.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Context {
-    /// Which of a trellis's two quantizers made the value.
-    pub quantizer: bool,
-    /// The expected magnitude, up to a factor that is constant over the chunk, from 2⁻³² to 2³².
-    pub scale: f32,
+/// What the caller knows about each value. Encoder and decoder must be told the same.
+pub(crate) trait Contexts {
+    /// The expected magnitude of value number `at`, up to a factor that is constant over the
+    /// chunk, from 2⁻³² to 2³².
+    fn scale(&self, at: usize) -> f32;
+
+    /// Which of a trellis's two quantizers made the value that follows `before`. It is called once
+    /// a value, in order.
+    fn quantizer(&mut self, before: &[i32]) -> bool;
 }
 
-impl Context {
-    /// For a caller that knows nothing.
-    pub const NONE: Self = Self { quantizer: false, scale: 1.0 };
+impl<S: Fn(usize) -> f32, Q: FnMut(&[i32]) -> bool> Contexts for (S, Q) {
+    #[inline(always)]
+    fn scale(&self, at: usize) -> f32 {
+        self.0(at)
+    }
+
+    #[inline(always)]
+    fn quantizer(&mut self, before: &[i32]) -> bool {
+        self.1(before)
+    }
 }
 
 /// The base-2 logarithms of the memories that the magnitude tracker can have.

@@ -2,8 +2,6 @@
 
 use std::hint::select_unpredictable;
 
-use super::Context;
-
 /// How many "greater than" flags come before the Exp-Golomb remainder.
 pub(super) const RUN: usize = 24;
 /// The longest Exp-Golomb prefix.
@@ -126,24 +124,34 @@ impl Tracker {
     }
 
     #[inline(always)]
-    pub fn level(&self, context: Context) -> usize {
-        let half_octaves = (self.mean * context.scale).to_bits() >> 22;
-        (half_octaves.saturating_sub(LEVEL_ZERO) as usize).min(LEVELS - 1)
+    pub fn level(&self, scale: f32) -> usize {
+        level_of(self.mean * scale)
+    }
+
+    /// What [`Self::level`] will be after the next observation, whatever that is.
+    #[inline(always)]
+    pub fn next_level(&self, scale: f32) -> usize {
+        level_of(self.next * scale)
     }
 
     /// What is averaged. The sixteenth keeps the mean off the subnormals.
     #[inline(always)]
-    pub fn seen(magnitude: u32, context: Context) -> f32 {
-        (magnitude as f32 + 1.0 / 16.0) / context.scale
+    pub fn seen(magnitude: u32, scale: f32) -> f32 {
+        (magnitude as f32 + 1.0 / 16.0) / scale
     }
 
     #[inline(always)]
-    pub fn observe(&mut self, magnitude: u32, context: Context) {
-        let seen = Self::seen(magnitude, context);
+    pub fn observe(&mut self, magnitude: u32, scale: f32) {
+        let seen = Self::seen(magnitude, scale);
         // One outlier must not rule the mean.
-        let cap = self.mean * 16.0 + 4.0 / context.scale;
+        let cap = self.mean * 16.0 + 4.0 / scale;
         let seen = if seen < cap { seen } else { cap };
         self.mean = self.next;
         self.next += (seen - self.next) * self.rate;
     }
+}
+
+#[inline(always)]
+fn level_of(expected: f32) -> usize {
+    ((expected.to_bits() >> 22).saturating_sub(LEVEL_ZERO) as usize).min(LEVELS - 1)
 }

@@ -5,7 +5,11 @@ use rand_distr::Exp1;
 
 use super::*;
 
-fn encoded(values: &[i32], context: impl Fn(&[i32]) -> Context + Copy) -> Vec<u8> {
+fn nothing() -> impl Contexts + Copy {
+(|_| 1.0, |_: &[i32]| false)
+}
+
+fn encoded(values: &[i32], context: impl Contexts + Copy) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode(values, context, &mut bytes);
     let mut decoded = vec![7; values.len()];
@@ -15,7 +19,7 @@ fn encoded(values: &[i32], context: impl Fn(&[i32]) -> Context + Copy) -> Vec<u8
 }
 
 fn bits(values: &[i32]) -> f64 {
-    8.0 * encoded(values, |_| Context::NONE).len() as f64
+    8.0 * encoded(values, nothing()).len() as f64
 }
 
 fn entropy(values: &[i32]) -> f64 {
@@ -65,7 +69,7 @@ fn an_outlier_costs_only_itself() {
 fn the_callers_scale_is_worth_its_information() {
     let scale = |at: usize| [1.0, 16.0, 2.0, 1.0, 40.0][at % 5];
     let values = laplacian(1 << 17, scale);
-    let context = |done: &[i32]| Context { quantizer: false, scale: scale(done.len()) as f32 };
+    let context = (|at| scale(at) as f32, |_: &[i32]| false);
     let column = |first| values.iter().copied().skip(first).step_by(5).collect::<Vec<_>>();
     let ideal: f64 = (0..5).map(|first| entropy(&column(first))).sum();
     assert!(8.0 * (encoded(&values, context).len() as f64) < 1.01 * ideal);
@@ -75,10 +79,10 @@ fn the_callers_scale_is_worth_its_information() {
 #[test]
 fn a_stream_of_another_length_is_refused() {
     let values = laplacian(500, |_| 20.0);
-    let bytes = encoded(&values, |_| Context::NONE);
+    let bytes = encoded(&values, nothing());
     let longer = [&bytes[..], &[0]].concat();
     for wrong in (0..bytes.len()).map(|len| &bytes[..len]).chain([&longer[..]]) {
-        assert!(decode(wrong, |_| Context::NONE, &mut [0; 500]).is_err());
+        assert!(decode(wrong, nothing(), &mut [0; 500]).is_err());
     }
 }
 
@@ -96,10 +100,8 @@ proptest! {
         ),
         scale in (-32..=32).prop_map(|exponent| 2_f32.powi(exponent)),
     ) {
-        encoded(&values, |done| match done.last() {
-            Some(last) if last % 2 != 0 => Context { quantizer: true, scale },
-            _ => Context::NONE,
-        });
+        let quantizer = |before: &[i32]| before.last().is_some_and(|last| last % 2 != 0);
+        encoded(&values, (|at| if at % 3 == 0 { scale } else { 1.0 }, quantizer));
     }
 
     #[test]
@@ -110,8 +112,8 @@ proptest! {
     ) {
         let bytes = [&[window, exponent], &body[..]].concat();
         let (mut first, mut second) = ([0; 300], [-1; 300]);
-        let sound = decode(&bytes, |_| Context::NONE, &mut first).is_ok();
-        prop_assert_eq!(decode(&bytes, |_| Context::NONE, &mut second).is_ok(), sound);
+        let sound = decode(&bytes, nothing(), &mut first).is_ok();
+        prop_assert_eq!(decode(&bytes, nothing(), &mut second).is_ok(), sound);
         prop_assert_eq!(first, second);
     }
 }
