@@ -113,6 +113,11 @@ pub(crate) trait Encoder: Send + Sync {
     /// What the decoder needs for all chunks. It is stored once, and may be empty.
     fn head(&self) -> Vec<u8>;
 
+    /// Whether a lossy codec will restore every value that it saw.
+    fn is_exact(&self) -> bool {
+        false
+    }
+
     /// Appends the chunk whose first value is number `start` to `out`. `values` has any alignment.
     fn encode(
         &self,

@@ -120,6 +120,10 @@ impl<'a> Pipeline<'a> {
         let (item, codec) = (&self.items[id], choice.method.codec());
         let view = item.view(codec, choice.delta);
         let encoder = choice.method.fit(&view.input(self.progress))?;
+        if encoder.is_exact() && item.layout.dtype == crate::Dtype::F64 {
+            // The codec saw the values rounded to f32, and that would be the only loss.
+            return Err(EncodeError::Unfit);
+        }
         let power = (choice.delta && codec != Codec::Lossless)
             .then(|| item.power(false, self.progress))
             .transpose()?;

@@ -22,13 +22,14 @@ pub(crate) struct CodebookEncoder {
     by_bin: Vec<u16>,
     /// The error is estimated from one weight in this many.
     error_stride: usize,
+    is_exact: bool,
 }
 
 pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<CodebookEncoder, EncodeError> {
     settings.check()?;
     let dtype = input.layout.dtype;
     let survey = Survey::new(input, settings)?;
-    let grid = survey.grid;
+    let (grid, is_exact) = (survey.grid, survey.distinct.is_some());
     let centres = match survey.distinct {
         Some(distinct) => distinct,
         None => survey.centres(input, settings)?,
@@ -48,7 +49,7 @@ pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<CodebookEnco
     let origin = tops.partition_point(|&top| f64::from(top) < grid.middle());
     let head = Head { coder: settings.entropy, origin, centres: narrow(&centres, dtype) };
     let error_stride = (input.layout.len >> 14).min(31) as usize | 1;
-    Ok(CodebookEncoder { head, dtype, grid, centres, tops, by_bin, error_stride })
+    Ok(CodebookEncoder { head, dtype, grid, centres, tops, by_bin, error_stride, is_exact })
 }
 
 /// The largest f32 that is no nearer to `above` than to `below`.
@@ -96,6 +97,10 @@ impl Encoder for CodebookEncoder {
     fn head(&self) -> Vec<u8> {
         self.head.write()
     }
+
+    fn is_exact(&self) -> bool {
+self.is_exact
+}
 
     fn encode(&self, _: u64, values: &[u8], out: &mut Vec<u8>) -> Result<Distortion, EncodeError> {
         let mut indices = Scratch::<i32>::new(values.len() / self.dtype.size());
