@@ -5,7 +5,9 @@ mod common;
 #[path = "../reference/mod.rs"]
 mod reference;
 
+mod codebook;
 mod dual;
+mod lossless;
 mod uniform;
 
 use dusq::{Dtype, Options};

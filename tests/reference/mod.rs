@@ -5,7 +5,9 @@
 #![allow(dead_code)]
 
 pub mod cabac;
+pub mod codebook;
 pub mod dual;
+pub mod lossless;
 pub mod rans;
 pub mod uniform;
 
@@ -74,12 +76,9 @@ fn lossy(codec: u8, chunk: Chunk) -> Vec<f32> {
     match codec {
         1 => dual::decode(chunk),
         2 => uniform::decode(chunk),
+        3 => codebook::decode(chunk),
         _ => panic!("unknown codec {codec}"),
     }
-}
-
-fn lossless(chunk: Chunk) -> Vec<u8> {
-    panic!("no lossless decoder for {} values", chunk.len)
 }
 
 #[derive(Debug, PartialEq)]
@@ -146,7 +145,7 @@ fn stream(index: &mut Cursor, payload: &mut Cursor, base: &dyn Fn(&str) -> Vec<u
         }
         let Some(base) = &base else {
             match codec {
-                0 => out.extend(lossless(chunk)),
+                0 => out.extend(lossless::decode(chunk)),
                 _ => out.extend(lossy(codec, chunk).into_iter().flat_map(|x| finish(x, dtype))),
             }
             continue;
@@ -155,7 +154,7 @@ fn stream(index: &mut Cursor, payload: &mut Cursor, base: &dyn Fn(&str) -> Vec<u
         assert_eq!(crc(base, 64, 0x9a6c_9329_ac4b_c9b5), Cursor(chunk.bytes).uint(8), "wrong base");
         chunk.bytes = &chunk.bytes[8..];
         if codec == 0 {
-            let folded = lossless(Chunk { dtype: 4 + size.ilog2() as u8, ..chunk });
+            let folded = lossless::decode(Chunk { dtype: 4 + size.ilog2() as u8, ..chunk });
             for (z, base) in folded.chunks(size).zip(base.chunks(size)) {
                 let (z, base) = (Cursor(z).uint(size), Cursor(base).uint(size));
                 let bits = if z % 2 == 0 {

@@ -99,8 +99,8 @@ impl Encoder for CodebookEncoder {
     }
 
     fn is_exact(&self) -> bool {
-self.is_exact
-}
+        self.is_exact
+    }
 
     fn encode(&self, _: u64, values: &[u8], out: &mut Vec<u8>) -> Result<Distortion, EncodeError> {
         let mut indices = Scratch::<i32>::new(values.len() / self.dtype.size());

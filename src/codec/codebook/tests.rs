@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
@@ -234,6 +235,8 @@ fn damaged_heads_and_indices_are_refused() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..Default::default() })]
+
     #[test]
     fn each_value_goes_to_the_nearest_of_few_enough_centres(
         values in prop_oneof![

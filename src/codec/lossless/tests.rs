@@ -1,6 +1,7 @@
 use bytemuck::{Pod, cast_slice};
 use half::{bf16, f16};
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
@@ -131,6 +132,8 @@ fn tensors() -> impl Strategy<Value = (Dtype, Vec<u8>)> {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..Default::default() })]
+
     #[test]
     fn every_dtype_comes_back((dtype, values) in tensors()) {
         encoded(dtype, &values);

@@ -34,7 +34,8 @@ impl<C: Contexts> Kernel for Decode<'_, C> {
     #[inline(always)]
     fn run<S: Simd>(self, _: S) -> bool {
         let Self { body, mut tracker, mut contexts, out } = self;
-        let (mut banks, mut reader, mut signs) = (Banks::new(), Reader::new(body), Signs::default());
+        let (mut banks, mut reader, mut signs) =
+            (Banks::new(), Reader::new(body), Signs::default());
         let mut scale = if out.is_empty() { 1.0 } else { contexts.scale(0) };
         let mut level = tracker.level(scale);
         for at in 0..out.len() {

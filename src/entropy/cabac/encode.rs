@@ -12,7 +12,8 @@ struct Context {
 
 /// Appends `values` to `out` as one chunk.
 pub fn encode(values: &[i32], mut contexts: impl Contexts, out: &mut Vec<u8>) {
-    let context = |at| Context { scale: contexts.scale(at), quantizer: contexts.quantizer(&values[..at]) };
+    let context =
+        |at| Context { scale: contexts.scale(at), quantizer: contexts.quantizer(&values[..at]) };
     let contexts: Vec<Context> = (0..values.len()).map(context).collect();
     let exponent = first_exponent(values, &contexts);
     let window = best_window(values, &contexts, exponent);
@@ -27,7 +28,8 @@ fn write(values: &[i32], contexts: &[Context], window: u8, exponent: u8, out: &m
     let mut writer = Writer::new(&mut words, &mut plain);
     let mut signs = Signs::default();
     for (&value, &context) in values.iter().zip(contexts) {
-        let bank = &mut banks.by_level[tracker.level(context.scale)][usize::from(context.quantizer)];
+        let bank =
+            &mut banks.by_level[tracker.level(context.scale)][usize::from(context.quantizer)];
         let magnitude = value.unsigned_abs();
         tracker.observe(magnitude, context.scale);
         let nonzero = &mut bank.nonzero[signs.last_was_nonzero()];
@@ -64,8 +66,9 @@ fn run(writer: &mut Writer, flags: &mut [Probability], count: u32) {
 /// The exponent of a typical magnitude over scale.
 fn first_exponent(values: &[i32], contexts: &[Context]) -> u8 {
     let sample = values.iter().zip(contexts).step_by((values.len() / 512) | 1);
-    let mut seen: Vec<f32> =
-        sample.map(|(value, &context)| Tracker::seen(value.unsigned_abs(), context.scale)).collect();
+    let mut seen: Vec<f32> = sample
+        .map(|(value, &context)| Tracker::seen(value.unsigned_abs(), context.scale))
+        .collect();
     seen.sort_unstable_by(f32::total_cmp);
     // Leave the largest out, or one outlier would set the mean.
     seen.truncate(seen.len() - seen.len() / 64);

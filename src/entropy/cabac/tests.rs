@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::Exp1;
@@ -6,7 +7,7 @@ use rand_distr::Exp1;
 use super::*;
 
 fn nothing() -> impl Contexts + Copy {
-(|_| 1.0, |_: &[i32]| false)
+    (|_| 1.0, |_: &[i32]| false)
 }
 
 fn encoded(values: &[i32], context: impl Contexts + Copy) -> Vec<u8> {
@@ -87,6 +88,8 @@ fn a_stream_of_another_length_is_refused() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..Default::default() })]
+
     #[test]
     fn any_values_come_back(
         values in prop::collection::vec(
