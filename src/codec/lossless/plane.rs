@@ -52,13 +52,18 @@ fn is_noise(counts: &[usize; 256]) -> bool {
     256 * coincidences < SAMPLE * SAMPLE * 7 / 6
 }
 
-/// The plane: in `room`, which has its length, or where it lies in the chunk.
-pub(super) fn read<'a: 'b, 'b>(reader: &mut Reader<'a>, room: &'b mut [u8]) -> Result<&'b [u8]> {
+/// The plane: in `room`, which has its length, or where it lies in the chunk. `needed` is prefetched
+/// while rANS keeps the processor busy.
+pub(super) fn read<'a: 'b, 'b>(
+    reader: &mut Reader<'a>,
+    room: &'b mut [u8],
+    needed: &[u8],
+) -> Result<&'b [u8]> {
     match reader.fixed()? {
         RAW => return reader.take(room.len()),
         CONSTANT => room.fill(reader.fixed()?),
-        SINGLES => rans::decode_bytes(&mut reader.0, room)?,
-        PAIRS => read_pairs(reader, room)?,
+        SINGLES => rans::decode_bytes_before(needed, &mut reader.0, room)?,
+        PAIRS => read_pairs(reader, room, needed)?,
         _ => return Err(Error::Damaged("a byte plane has an unknown form")),
     }
     Ok(room)
@@ -116,12 +121,12 @@ fn write_pairs(window: Window, plane: &[u8], out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-fn read_pairs(reader: &mut Reader<'_>, out: &mut [u8]) -> Result<()> {
+fn read_pairs(reader: &mut Reader<'_>, out: &mut [u8], needed: &[u8]) -> Result<()> {
     let [base, shift] = reader.fixed::<[u8; 2]>()?;
     require(shift <= 4, "a byte plane's nibbles are shifted too far")?;
     let (paired, odd) = out.as_chunks_mut();
     let mut pairs = Scratch::<u8>::new(paired.len());
-    rans::decode_bytes(&mut reader.0, &mut pairs)?;
+    rans::decode_bytes_before(needed, &mut reader.0, &mut pairs)?;
     simd::run(Unpack { base, shift, pairs: &pairs, out: paired });
     odd.copy_from_slice(reader.take(odd.len())?);
 

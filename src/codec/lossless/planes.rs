@@ -32,7 +32,7 @@ fn read<const SIZE: usize>(turn: bool, mut reader: Reader<'_>, out: Output<'_>) 
     let mut room = Scratch::<u8>::new(out.bytes.len());
     let mut planes = [&[][..]; SIZE];
     for (bytes, room) in planes.iter_mut().zip(room.chunks_mut(out.bytes.len() / SIZE)) {
-        *bytes = plane::read(&mut reader, room)?;
+        *bytes = plane::read(&mut reader, room, out.bytes)?;
     }
     simd::run(Merge { turn, planes, out });
     reader.finish()

@@ -51,6 +51,11 @@ fn code(symbols: &[u8], model: &Listed, out: &mut Vec<u8>) {
 
 /// Fills `out` from the start of `bytes`, and leaves `bytes` at what follows.
 pub(crate) fn decode_bytes(bytes: &mut &[u8], out: &mut [u8]) -> Result<()> {
+    decode_bytes_before(&[], bytes, out)
+}
+
+/// As [`decode_bytes`], which leaves memory idle, so meanwhile `needed` is brought into the cache.
+pub(crate) fn decode_bytes_before(needed: &[u8], bytes: &mut &[u8], out: &mut [u8]) -> Result<()> {
     let mut reader = Reader(bytes);
     match reader.fixed()? {
         STORED => out.copy_from_slice(reader.take(out.len())?),
@@ -63,7 +68,8 @@ pub(crate) fn decode_bytes(bytes: &mut &[u8], out: &mut [u8]) -> Result<()> {
             let (out, tail) = out.split_at_mut(out.len() / lanes.count * lanes.count);
             tail.copy_from_slice(reader.take(tail.len())?);
             let (mut states, words) = Words::open(reader, lanes)?;
-            let words = simd::run(Decode { frequencies, states: &mut states, words, lanes, out });
+            let words =
+                simd::run(Decode { frequencies, states: &mut states, words, lanes, out, needed });
             reader = Reader(words.finish(&states, lanes)?);
         }
         _ => return Err(Error::Damaged("a run of bytes has an unknown form")),
@@ -123,6 +129,7 @@ struct Decode<'a, 'b> {
     words: Words<'b>,
     lanes: Lanes,
     out: &'a mut [u8],
+    needed: &'a [u8],
 }
 
 impl<'b> Kernel for Decode<'_, 'b> {
@@ -130,7 +137,7 @@ impl<'b> Kernel for Decode<'_, 'b> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) -> Words<'b> {
-        let Self { frequencies, states, mut words, lanes, out } = self;
+        let Self { frequencies, states, mut words, lanes, out, needed } = self;
         // `symbol << 24 | (frequency − 1) << 12 | offset`
         let mut slots = [0; (1 << PRECISION) + LANES];
         let mut start = 0;
@@ -140,7 +147,10 @@ impl<'b> Kernel for Decode<'_, 'b> {
             start += usize::from(frequency);
         }
         let in_use = s.load_i(&lanes.in_use());
+        let stride = needed.len() * LANES / out.len().max(1);
         for (number, out) in out.chunks_exact_mut(lanes.width()).enumerate() {
+            simd::prefetch(needed, number * stride);
+            simd::prefetch(needed, number * stride + stride / 2);
             let lane = lanes.first_lane(number * LANES);
             let state = s.read(states, lane);
             let entry = s.gather(&slots, s.low_bits(state, PRECISION));
