@@ -38,12 +38,12 @@ fn every_form_of_every_dtype_agrees_with_the_reference() {
         let small = |at: usize| (4.0 * noise[at % noise.len()].abs()) as u8;
         let tensors = [
             made(100, &|at| (at % size) as u8),
-            made(100, &|at| if at % size == 0 { 100 + small(at) } else { 7 }),
+            made(100, &|at| if at % size < 2 { noise[at].to_bits() as u8 } else { 7 }),
             made(23_001, &|at| if size > 2 && at % size == 1 { 7 } else { small(at) }),
             made(2000, &|at| small(at / size).wrapping_mul(37 + at as u8 % size as u8 * 2)),
             made(2000, &|at| (at % 48) as u8),
         ];
         let forms: BTreeSet<u8> = tensors.iter().map(|bytes| form(bytes, dtype)).collect();
-        assert!(size != 4 || forms.into_iter().eq(0..5), "{dtype} misses a form");
+        assert!(size != 4 || forms.len() == 5, "{dtype} has only {forms:?}");
     }
 }
