@@ -1,0 +1,1 @@
+"""The uniform, codebook and lossless codecs beside their peers."""

@@ -1,0 +1,61 @@
+"""Size, error and speed of one codec on one source."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from .adapters import Clusterer, Codec
+from .sources import Source
+
+T = TypeVar("T")
+
+FEWEST_RUNS, MOST_RUNS = 3, 7
+PATIENCE = 0.25
+TOO_SLOW_TO_REPEAT = 1.5
+
+
+def best_time(work: Callable[[], T], prepare: Callable[[], None] = lambda: None) -> tuple[float, T]:
+    """The shortest of a few runs, since the first ones pay for cold memory."""
+    times: list[float] = []
+    while True:
+        prepare()
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+        patience = PATIENCE if len(times) >= FEWEST_RUNS else TOO_SLOW_TO_REPEAT
+        if len(times) == MOST_RUNS or sum(times) > patience:
+            return min(times), result
+        del result
+
+
+@dataclass(frozen=True)
+class Measured:
+    bits: float
+    sqnr: float
+    encode: float
+    """Millions of weights a second, as is `decode`."""
+    decode: float
+
+
+def bits(codec: Codec, source: Source) -> float:
+    return 8 * sum(len(codec.encode(tensor)) for tensor in source.tensors) / source.size
+
+
+def measure(codec: Codec, source: Source) -> Measured:
+    encoding, encoded = best_time(lambda: [codec.encode(tensor) for tensor in source.tensors])
+    decoding, decoded = best_time(lambda: [codec.decode(item) for item in encoded])
+    noise = sum(
+        float(np.square(tensor.ravel().astype(np.float64) - restored.ravel()).sum())
+        for tensor, restored in zip(source.tensors, decoded, strict=True)
+    )
+    size = math.nan if isinstance(codec, Clusterer) else sum(map(len, encoded))
+    return Measured(
+        bits=8 * size / source.size,
+        sqnr=10 * math.log10(source.energy / noise) if noise else math.inf,
+        encode=source.size / encoding / 1e6,
+        decode=source.size / decoding / 1e6,
+    )

@@ -1,0 +1,10 @@
+#!/bin/sh
+# Makes target/codec-peers, a Python environment with this checkout's dusq and all the peers.
+set -eu
+cd "$(dirname "$0")/../.."
+python3 -m venv target/codec-peers
+pip="target/codec-peers/bin/pip install"
+$pip . torch torchvision safetensors zipnn scikit-learn faiss-cpu kmeans1d threadpoolctl
+# NNCodec pins an old NumPy that it does not need, so its imports are listed here instead.
+$pip opencv-python-headless ptflops torchmetrics lightning-utilities pandas h5py tqdm click
+$pip --no-deps nncodec==2.1.3
