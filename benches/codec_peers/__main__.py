@@ -17,6 +17,7 @@ TITLES = {
     "rounding": "`uniform` without the trellis",
     "cabac": "`cabac`, at NNCodec's step",
     "codebook": "`codebook`",
+    "start": "`codebook --plain-lloyd`, in dB against the default",
     "lossless": "`lossless`",
     "memory": "Memory, apart from mapped pages",
 }
@@ -42,6 +43,7 @@ def main() -> int:
         "rounding": lambda: lossy.rounding(inputs, options.bits),
         "cabac": lambda: lossy.cabac(inputs, options.bits),
         "codebook": lambda: lossy.codebook(inputs),
+        "start": lambda: lossy.start(inputs),
         "lossless": lambda: lossless.table(options.models),
         "memory": lambda: memory.table(options.models),
     }

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 import dusq
 import numpy as np
 
 from .adapters import Dusq, Faiss, Kmeans1d, NnCodec, ScikitLearn
-from .measure import best_time, bits, measure
+from .measure import best_time, bits, measure, sqnr
 from .report import Check, Row, excess, faster, gain
 from .sources import Array, Source
 
@@ -31,12 +32,12 @@ def trellis(sources: Sequence[Source], rates: Sequence[float]) -> Iterator[Row]:
                 step *= 2 ** (bits(Dusq(codec="uniform", step=step), source) - theirs.bits)
             ours = measure(Dusq(codec="uniform", step=step), source)
             # What is left of the difference in size, a few thousandths of a bit.
-            sqnr = ours.sqnr + DECIBELS_A_BIT * (theirs.bits - ours.bits)
+            level = ours.sqnr + DECIBELS_A_BIT * (theirs.bits - ours.bits)
             yield {
                 "Source": source.name,
                 "Bits": f"{theirs.bits:.2f}",
-                "SQNR, dB": f"{sqnr:.2f}",
-                "Over NNCodec": gain(sqnr, theirs.sqnr, 0 if source.real else -0.1),
+                "SQNR, dB": f"{level:.2f}",
+                "Over NNCodec": gain(level, theirs.sqnr, 0 if source.real else -0.1),
                 "Encode": faster(ours.encode, theirs.encode, 40),
                 "Decode": faster(ours.decode, theirs.decode, 40),
             }
@@ -107,3 +108,27 @@ def codebook(sources: Sequence[Source]) -> Iterator[Row]:
                 "Encode / scikit-learn": faster(ours.encode, scikit.encode, 100),
                 "Encode / faiss": faster(ours.encode, faiss.encode, 10),
             }
+
+
+def start(sources: Sequence[Source]) -> Iterator[Row]:
+    """What Lloyd's iteration alone loses from each start, as a mean over the real matrices."""
+    matrices = [
+        Source(source.name, [tensor], real=True)
+        for source in sources
+        for tensor in source.tensors
+        if source.real
+    ]
+
+    def mean_sqnr(**options: float) -> float:
+        codec = Dusq(codec="codebook", **options)
+        return fmean(
+            sqnr(matrix, [codec.decode(codec.encode(matrix.tensors[0]))]) for matrix in matrices
+        )
+
+    for clusters in (16, 64, 256):
+        regrouped = mean_sqnr(clusters=clusters)
+        row: Row = {"Centres": str(clusters)}
+        for factor in (0, 0.25, 0.5, 0.75, 0.9, 1):
+            plain = mean_sqnr(clusters=clusters, pdf_factor=factor, plain_lloyd=True)
+            row[f"F = {factor}"] = f"{plain - regrouped:+.2f}"
+        yield row

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from .adapters import Clusterer, Codec
-from .sources import Source
+from .sources import Array, Source
 
 T = TypeVar("T")
 
@@ -45,17 +45,21 @@ def bits(codec: Codec, source: Source) -> float:
     return 8 * sum(len(codec.encode(tensor)) for tensor in source.tensors) / source.size
 
 
-def measure(codec: Codec, source: Source) -> Measured:
-    encoding, encoded = best_time(lambda: [codec.encode(tensor) for tensor in source.tensors])
-    decoding, decoded = best_time(lambda: [codec.decode(item) for item in encoded])
+def sqnr(source: Source, decoded: Sequence[Array]) -> float:
     noise = sum(
         float(np.square(tensor.ravel().astype(np.float64) - restored.ravel()).sum())
         for tensor, restored in zip(source.tensors, decoded, strict=True)
     )
+    return 10 * math.log10(source.energy / noise) if noise else math.inf
+
+
+def measure(codec: Codec, source: Source) -> Measured:
+    encoding, encoded = best_time(lambda: [codec.encode(tensor) for tensor in source.tensors])
+    decoding, decoded = best_time(lambda: [codec.decode(item) for item in encoded])
     size = math.nan if isinstance(codec, Clusterer) else sum(map(len, encoded))
     return Measured(
         bits=8 * size / source.size,
-        sqnr=10 * math.log10(source.energy / noise) if noise else math.inf,
+        sqnr=sqnr(source, decoded),
         encode=source.size / encoding / 1e6,
         decode=source.size / decoding / 1e6,
     )
