@@ -106,6 +106,7 @@ fn awkward_distributions_come_close_to_the_optimum_from_any_start() {
         ("heavy tails", changed(|_, value| value * value * value)),
         ("far from zero", changed(|_, value| 1.0 + value / 4096.0)),
         ("two modes", changed(|at, value| value + if at % 3 == 0 { 40.0 } else { 0.0 })),
+        ("narrow modes", changed(|at, value| value / 200.0 + if at % 3 == 0 { 1.0 } else { -1.0 })),
         ("mostly zeros", changed(|at, value| if at % 10 == 0 { value } else { 0.0 })),
         ("an outlier", changed(|at, value| if at == 7 { 1e6 } else { value })),
         ("a mask value", changed(|at, value| if at % 100 == 7 { f32::MIN } else { value })),

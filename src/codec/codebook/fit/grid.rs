@@ -35,18 +35,23 @@ impl Grid {
         let spread = median(&mut values).unwrap_or((high * gain - low * gain) / 64.0);
         // A power of two, so that no bin straddles an octave and keys are linear within each.
         let knee = f32::from_bits(spread.to_bits() & 0x7f80_0000);
-        let mut grid = Self { gain, middle, knee, shift: 0, first_bin: 0, bins: 0 };
+        let grid = Self { gain, middle, knee, shift: 0, first_bin: 0, bins: 0 };
         let per_octave = (4 * clusters).next_power_of_two().clamp(256, 8192);
         // Without a knee the spread is subnormal, and takes up only part of an octave.
         let octave_bits = spread.to_bits().checked_ilog2().unwrap_or(0).min(23);
-        grid.shift = octave_bits.saturating_sub(per_octave.ilog2());
+        grid.finest_from(octave_bits.saturating_sub(per_octave.ilog2()), low, high)
+    }
+
+    /// The same grid with bins of 2^`shift` keys, or the narrowest of which there are few enough.
+    pub fn finest_from(mut self, shift: u32, low: f32, high: f32) -> Self {
+        self.shift = shift;
         loop {
-            grid.first_bin = grid.key(low) >> grid.shift;
-            grid.bins = (grid.key(high) >> grid.shift).abs_diff(grid.first_bin) as usize + 1;
-            if grid.bins <= MOST_BINS {
-                return grid;
+            self.first_bin = self.key(low) >> self.shift;
+            self.bins = (self.key(high) >> self.shift).abs_diff(self.first_bin) as usize + 1;
+            if self.bins <= MOST_BINS {
+                return self;
             }
-            grid.shift += 1;
+            self.shift += 1;
         }
     }
 
@@ -80,6 +85,10 @@ impl Grid {
 
     pub fn middle(&self) -> f64 {
         f64::from(self.middle) / f64::from(self.gain)
+    }
+
+    pub fn width(&self, bin: usize) -> f64 {
+        self.distance(bin, f64::from(1 << self.shift)) - self.distance(bin, 0.0)
     }
 
     /// The signed distance from the middle of a (fractional) place in a bin.

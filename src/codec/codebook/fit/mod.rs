@@ -1,6 +1,7 @@
 //! Finding the centres: a fine histogram, the bounded-PDF start, Lloyd's iteration, regrouping.
 
 mod grid;
+mod histogram;
 mod lloyd;
 mod points;
 mod regroup;
@@ -15,6 +16,9 @@ use super::Settings;
 use crate::codec::{EncodeError, Input, Layout};
 use crate::source::Memory;
 use crate::{Dtype, Error, Progress, Result};
+
+/// Lloyd's iteration ends when a step lowers the error by less than this share.
+const SETTLED: f64 = 1e-5;
 
 /// What k-means made of some weights. Its errors are sums of squares, measured on a histogram
 /// fine enough to give SQNR within about 0.01 dB.
@@ -108,11 +112,11 @@ fn solve(points: &Points, settings: &Settings) -> Solution {
     let start = start::bounded_pdf(points, clusters, pdf_factor, upper_bound);
     let mut cuts = points.nearest(&start);
     // Regrouping needs only a rough answer to work from.
-    let tolerance = if regroup { 1e-2 } else { 1e-5 };
+    let tolerance = if regroup { 1e-2 } else { SETTLED };
     let (mut iterations, mut converged) = lloyd::iterate(points, &mut cuts, clusters, tolerance);
     if regroup {
         let mut regrouped = regroup::regroup(points, &cuts, clusters);
-        let (more, settled) = lloyd::iterate(points, &mut regrouped, clusters, 1e-4);
+        let (more, settled) = lloyd::iterate(points, &mut regrouped, clusters, SETTLED);
         (iterations, converged) = (iterations + more, settled);
         if points.total_error(&regrouped) < points.total_error(&cuts) {
             cuts = regrouped;

@@ -1,15 +1,12 @@
-//! The two passes over a tensor: one for its range and distinct values, one for its histogram.
+//! The first pass over a tensor, for its range and its distinct values.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::grid::{BLOCK, Grid, Located};
-use super::points::Points;
+use super::grid::{BLOCK, Grid};
 use crate::codec::codebook::{MOST_CLUSTERS, Settings};
 use crate::codec::distinct::Distinct;
 use crate::codec::{EncodeError, Input};
 use crate::convert::to_f32;
-use crate::scratch::Scratch;
 use crate::simd::{self, Kernel, Simd};
 use crate::{Dtype, Result};
 
@@ -33,6 +30,7 @@ pub fn blocks(dtype: Dtype, values: &[u8], mut each: impl FnMut(&[f32])) {
 /// What the first pass finds.
 pub struct Survey {
     pub grid: Grid,
+    pub clusters: usize,
     pub extent: Extent,
     /// The rising values of a tensor that has no more of them than clusters. −0 counts as 0.
     pub distinct: Option<Vec<f32>>,
@@ -77,43 +75,7 @@ impl Survey {
         // would end on the weights. So on its own it gets the finest grid.
         let resolved = if settings.regroup { clusters } else { MOST_CLUSTERS };
         let grid = Grid::new(&input.sample(8, 128)?, low, high, resolved);
-        Ok(Self { grid, extent, distinct })
-    }
-
-    /// The second pass: a point for each bin that has weights, at their mean.
-    pub fn points(&self, input: &Input<'_>) -> Result<Points> {
-        // A chunk's count and sum of places share one word, so that a weight costs one addition.
-        const ONE: u64 = 1 << 44;
-        let grid = self.grid;
-        // Integer sums come out the same in whatever order the chunks finish.
-        let totals = Mutex::new(vec![(0_u64, 0_u128); grid.bins()]);
-        let each = |_, values: &[u8]| {
-            let mut bins = Scratch::<u64>::new(grid.bins());
-            bins.fill(0);
-            let mut located = Located::EMPTY;
-            blocks(input.layout.dtype, values, |values| {
-                grid.locate(values, &mut located);
-                let bins = &mut bins[..];
-                for (&bin, &place) in located.bins[..values.len()].iter().zip(&located.places) {
-                    bins[bin as usize] += ONE + u64::from(place);
-                }
-            });
-            let mut totals = totals.lock().expect("no holder of the lock panics");
-            for ((count, places), bin) in totals.iter_mut().zip(bins.iter()) {
-                *count += bin / ONE;
-                *places += u128::from(bin % ONE);
-            }
-        };
-        input.scan(each, |()| {})?;
-
-        let totals = totals.into_inner().expect("no holder of the lock panics");
-        let used = totals.iter().enumerate().filter(|(_, (count, _))| *count > 0);
-        let (values, counts): (_, Vec<_>) = used
-            .map(|(bin, &(count, places))| {
-                (grid.distance(bin, places as f64 / count as f64), count as f64)
-            })
-            .unzip();
-        Ok(Points::new(values, &counts))
+        Ok(Self { grid, clusters, extent, distinct })
     }
 }
 
