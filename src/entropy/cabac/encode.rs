@@ -15,8 +15,7 @@ pub fn encode(values: &[i32], mut contexts: impl Contexts, out: &mut Vec<u8>) {
     let context =
         |at| Context { scale: contexts.scale(at), quantizer: contexts.quantizer(&values[..at]) };
     let contexts: Vec<Context> = (0..values.len()).map(context).collect();
-    let exponent = first_exponent(values, &contexts);
-    let window = best_window(values, &contexts, exponent);
+    let (window, exponent) = best_tracker(values, &contexts);
     write(values, &contexts, window, exponent, out);
 }
 
@@ -76,17 +75,28 @@ fn first_exponent(values: &[i32], contexts: &[Context]) -> u8 {
     (((mean * 1.5).to_bits() >> 23) as u8).clamp(*EXPONENTS.start(), *EXPONENTS.end())
 }
 
-/// The tracker's memory that codes a few stretches of the chunk best: a convolution's kernels
-/// want a short one, a transformer's rows a longer one, and sparse values no tracking at all.
-fn best_window(values: &[i32], contexts: &[Context], exponent: u8) -> u8 {
+/// The tracker's window and first exponent that code a few stretches of the chunk best. A
+/// convolution's kernels want a short memory, a transformer's rows a longer one, and sparse values
+/// no tracking at all, in the bank that suits those that are not zero.
+fn best_tracker(values: &[i32], contexts: &[Context]) -> (u8, u8) {
+    let exponent = first_exponent(values, contexts);
+    let mut choices = vec![(5, exponent), (2, exponent), (*WINDOWS.end(), exponent)];
     let (values, contexts) = (stretches(values), stretches(contexts));
+    let (nonzero, theirs): (Vec<i32>, Vec<Context>) =
+        values.iter().zip(&contexts).filter(|(value, _)| **value != 0).unzip();
+    if nonzero.len() < values.len() / 8 {
+        choices.push((
+            *WINDOWS.end(),
+            first_exponent(&nonzero, &theirs).saturating_sub(1).max(exponent),
+        ));
+    }
     let mut trial = Vec::new();
-    let size = |&window: &u8| {
+    let size = |&(window, exponent): &(u8, u8)| {
         trial.clear();
         write(&values, &contexts, window, exponent, &mut trial);
         trial.len()
     };
-    [5, 2, *WINDOWS.end()].into_iter().min_by_key(size).expect("the list is not empty")
+    choices.into_iter().min_by_key(size).expect("the list is not empty")
 }
 
 fn stretches<T: Copy>(all: &[T]) -> Vec<T> {
