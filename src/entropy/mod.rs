@@ -17,11 +17,11 @@ pub(crate) mod trellis;
 pub(crate) use model::buckets::INDEX_LIMIT;
 
 use crate::scratch::Scratch;
-use crate::simd::{self, Kernel, Simd};
+use crate::simd::{self, Kernel, LANES, Simd};
 use crate::{Error, Result};
 
 /// A decoder hands over this many values at a time, so that they stay in the nearest cache.
-pub(crate) const BLOCK: usize = 2048;
+pub(crate) const BLOCK: usize = 4096;
 pub(crate) const MOST_CLASSES: usize = 32;
 
 /// How indices are turned into bytes. The discriminants are the format's codes.
@@ -74,9 +74,9 @@ pub(crate) trait Receiver {
         &[]
     }
 
-    /// Takes those `len` values, which a vector of padding follows. They are whole numbers, and
-    /// damaged bytes can make them any.
-    fn points(&mut self, start: usize, points: &[f32], len: usize) -> Result<()>;
+    /// Takes those `len` values, which have a vector of free space on each side. They are whole
+    /// numbers, and damaged bytes can make them any.
+    fn points(&mut self, start: usize, points: &mut [f32], len: usize) -> Result<()>;
 }
 
 /// The length of a buffer for `len` values, which lets kernels work in whole vectors. An encoder's
@@ -144,8 +144,8 @@ impl Coder {
                 out.fill(0);
             }
 
-            fn points(&mut self, start: usize, points: &[f32], len: usize) -> Result<()> {
-                simd::run(Round(points, &mut self.1));
+            fn points(&mut self, start: usize, points: &mut [f32], len: usize) -> Result<()> {
+                simd::run(Round(&points[LANES..][..len.next_multiple_of(LANES)], &mut self.1));
                 self.0(start, &self.1[..len])
             }
         }

@@ -81,6 +81,12 @@ impl Simd for Avx2 {
             _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
         };
         half_butterfly(a: F) -> F = [_mm256_add_ps(a[0], a[1]), _mm256_sub_ps(a[0], a[1])];
+        slide(a: F, b: F, first: usize) -> F = {
+            let (low, high) = if first < 8 { (a, [a[1], b[0]]) } else { ([a[1], b[0]], b) };
+            let (lanes, first) = (_mm256_set_epi32(7, 6, 5, 4, 3, 2, 1, 0), _mm256_set1_epi32(first as i32 % 8));
+            let needed = both!(_mm256_blendv_ps(low, high; cast(_mm256_cmpgt_epi32(first, lanes))));
+            both!(_mm256_permutevar8x32_ps(needed; _mm256_add_epi32(lanes, first)))
+        };
         to_f32(a: I) -> F = both!(_mm256_cvtepi32_ps(a));
         round(a: F) -> I = both!(_mm256_cvtps_epi32(a));
 

@@ -50,6 +50,10 @@ impl Simd for Avx512 {
         // Multiplying by ±1 is exact, so fusing it changes no bit.
         half_butterfly(a: F) -> F =
             _mm512_fmadd_ps(a, cast([[1_f32; 8], [-1.0; 8]]), _mm512_shuffle_f32x4::<SWAP_HALVES>(a, a));
+        slide(a: F, b: F, first: usize) -> F = {
+            let lanes = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+            _mm512_permutex2var_ps(a, _mm512_add_epi32(lanes, _mm512_set1_epi32(first as i32)), b)
+        };
         to_f32(a: I) -> F = _mm512_cvtepi32_ps(a);
         round(a: F) -> I = _mm512_cvtps_epi32(a);
 

@@ -18,6 +18,11 @@ pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
 type F = f32x16;
 type I = i32x16;
 
+#[cold]
+fn last_entry(table: &[i32]) -> i32 {
+    *table.last().expect("a table has entries")
+}
+
 #[inline(always)]
 fn words(a: I) -> i16x32 {
     cast(a)
@@ -43,6 +48,16 @@ impl Simd for Portable {
         half_butterfly(a: F) -> F = {
             let [low, high]: [f32x8; 2] = cast(a);
             cast([low + high, low - high])
+        };
+        slide(a: F, b: F, first: usize) -> F = {
+            // By quarters, so that each becomes a shuffle of two registers.
+            let quarters: [[f32; 4]; 8] = cast([a, b]);
+            let quarter = |at: usize| {
+                let ([a, b, c, d], [e, f, g, _]) = (quarters[at], quarters[at + 1]);
+                f32x4::from_array([[a, b, c, d], [b, c, d, e], [c, d, e, f], [d, e, f, g]][first % 4])
+            };
+            let at = first / 4;
+            cast([quarter(at), quarter(at + 1), quarter(at + 2), quarter(at + 3)])
         };
         to_f32(a: I) -> F = a.round_float();
         round(a: F) -> I = a.fast_round_int();
@@ -107,8 +122,11 @@ impl Simd for Portable {
         mask_bits(mask: I) -> u32 = mask.to_bitmask();
 
         gather(table: &[i32], index: I) -> I = {
-            let last = table.len().checked_sub(1).expect("a table has entries");
-            cast(index.to_array().map(|index| table[last.min(index as u32 as usize)]))
+            let mut lanes = index.to_array();
+            for lane in &mut lanes {
+                *lane = table.get(*lane as u32 as usize).copied().unwrap_or_else(|| last_entry(table));
+            }
+            cast(lanes)
         };
         deal_words(mask: I, a: I, words: &[u8; 32]) -> (I, usize) = {
             let words = words.as_chunks::<2>().0;
@@ -129,7 +147,11 @@ impl Simd for Portable {
         };
 
         widen_u8(a: wide::u8x16) -> I = cast(u32x16::from(u16x16::from(a)));
-        upper_u8(a: I) -> [u8; LANES] = a.to_array().map(|lane| (lane >> 24) as u8);
+        upper_u8(a: I) -> [u8; LANES] = {
+            let [low, high]: [i32x8; 2] = cast(cast::<I, u32x16>(a) >> 24_u32);
+            let narrow = wide::i16x8::from_i32x8_saturate;
+            cast(wide::u8x16::narrow_i16x8(narrow(low), narrow(high)))
+        };
         widen_u16(a: [u16; LANES]) -> I = cast(u32x16::from(u16x16::from_array(a)));
         upper_u16(a: I) -> [u16; LANES] = {
             let [low, high]: [i32x8; 2] = cast(a >> 16_u32);

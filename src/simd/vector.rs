@@ -24,6 +24,8 @@ pub(crate) trait Simd: Copy {
     fn sum(self, a: Self::F32) -> f32;
     /// The sum of the halves, then their difference.
     fn half_butterfly(self, a: Self::F32) -> Self::F32;
+    /// The 16 lanes from number `first` on of `a` and then `b`. `first` is a constant under 16.
+    fn slide(self, a: Self::F32, b: Self::F32, first: usize) -> Self::F32;
     fn to_f32(self, a: Self::I32) -> Self::F32;
     /// To nearest, ties to even. Back ends may differ where the result does not fit.
     fn round(self, a: Self::F32) -> Self::I32;

@@ -119,7 +119,7 @@ fn shaped(bits: &mut Bits, odd: bool) -> Vec<f64> {
             _ => z,
         };
         let mut v = 1.0 + g / f64::from(n);
-        if n % 3 == 0 {
+        if n.is_multiple_of(3) {
             v = v * v * v;
         }
         for _ in 0..n.trailing_zeros() {

@@ -3,19 +3,21 @@
 
 use super::head::{Head, has_columns};
 use super::levels::{Levels, MISMATCH, SCALE_RANGE};
-use super::rows::{self, Segment, Segments, by_column};
-use crate::Result;
+use super::rows::{self, Segment, Segments};
 use crate::codec::Layout;
 use crate::entropy::bits::{BitReader, BitWriter};
 use crate::entropy::math::log2;
 use crate::entropy::{Contexts, MOST_CLASSES};
 use crate::error::require;
-use crate::simd::{self, Kernel, LANES, Simd};
+use crate::simd::{self, Kernel, Simd};
+use crate::{Coder, Result};
 
 /// Stands in for the length of rows that are too short or too long to have a scale.
 const RUN: u64 = 512;
 /// Magnitudes far below this many steps are all the same to a table.
 pub(super) const NEGLIGIBLE: f64 = 0.03;
+/// Classes that are worked out at a time.
+const STRIP: usize = 64;
 /// A row's level plus a column's lies within this of zero.
 const RANGE: i32 = 2 * SCALE_RANGE;
 
@@ -31,15 +33,20 @@ pub(super) fn activity(values: &[f32], count: usize) -> f64 {
 pub(super) struct Columns {
     row_len: u64,
     trellis: bool,
-    /// In eighths of an octave, [`by_column`].
-    levels: Option<Vec<i32>>,
+    /// The coder learns the scale of a row as it goes, and rows are long enough for that.
+    learns_rows: bool,
+    /// In eighths of an octave, and followed by a [`STRIP`] of zeros.
+    levels: Option<Vec<i16>>,
 }
 
 impl Columns {
     pub fn new(head: &Head, layout: Layout) -> Self {
-        let levels = head.column_scales.as_ref().map(|levels| by_column(levels.iter()));
+        let padded =
+            |levels: &Levels| levels.iter().map(|level| level as i16).chain([0; STRIP]).collect();
+        let levels = head.column_scales.as_ref().map(padded);
         let row_len = if has_columns(layout) { layout.row_len } else { RUN };
-        Self { row_len, trellis: head.trellis, levels }
+        let learns_rows = head.coder == Coder::Cabac && row_len >= 64;
+        Self { row_len, trellis: head.trellis, learns_rows, levels }
     }
 }
 
@@ -70,6 +77,7 @@ impl<'a> Classes<'a> {
         let active = activity(&values[..len], 512);
         let weights = (active * columns.row_len as f64) as u64;
         let (typical, rows) = Levels::scales(segments.zip(sums).map(level).collect(), weights, 0.0);
+        let rows = rows.filter(|_| !columns.learns_rows);
         let mut classes = Self { columns, start, rows, count: 1, lowest: 0, shift: 1 };
         if classes.rows.is_some() || columns.levels.is_some() {
             classes.divide(len, active);
@@ -81,8 +89,8 @@ impl<'a> Classes<'a> {
     /// Chooses the classes that save the most bits once their tables are paid for.
     fn divide(&mut self, len: usize, active: f64) {
         let rows = shares(self.rows.iter().flat_map(Levels::iter));
-        let columns = self.columns.levels.iter().flat_map(|levels| &levels[..levels.len() - LANES]);
-        let columns = shares(columns.copied());
+        let columns = self.columns.levels.iter().flat_map(|levels| &levels[..levels.len() - STRIP]);
+        let columns = shares(columns.map(|&level| level.into()));
         let mut values = [0.0; 2 * RANGE as usize + 1];
         for (row, row_share) in rows {
             for (column, share) in &columns {
@@ -193,32 +201,30 @@ impl Kernel for Fill<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd>(self, s: S) {
+    fn run<S: Simd>(self, _: S) {
         let Self { classes, at, out } = self;
         let (row_len, columns) = (classes.columns.row_len, classes.columns.levels.as_deref());
-        let (first_row, last) = (classes.start / row_len, classes.count as i32 - 1);
+        let (first_row, last) = (classes.start / row_len, classes.count as i16 - 1);
         for Segment { row, column, values } in
             Segments::new(row_len, classes.start + at as u64, out.len())
         {
             let row = classes.rows.as_ref().map_or(0, |rows| rows.get((row - first_row) as usize));
+            let (row, shift) = ((row - classes.lowest) as i16, classes.shift % 8);
+            let class = |column: i16| (((row + column) >> shift).max(0).min(last)) as u8;
             let Some(columns) = columns else {
-                let class = ((row - classes.lowest) >> classes.shift).clamp(0, last);
-                out[values].fill(class as u8);
+                out[values].fill(class(0));
                 continue;
             };
-            // The last vector runs into the next segment, which then overwrites it.
-            let (whole, rest) = out[values.start..].as_chunks_mut();
-            for (number, column) in rows::vectors(columns, column, values.len()).iter().enumerate()
-            {
-                let level = s.add_i(s.load_i(column), s.splat_i(row - classes.lowest));
-                let class =
-                    s.min_i(s.max_i(s.sar(level, classes.shift), s.splat_i(0)), s.splat_i(last));
-                let class = s.upper_u8(s.shl(class, 24));
-                match whole.get_mut(number) {
-                    Some(out) => *out = class,
-                    None => rest.copy_from_slice(&class[..rest.len()]),
+            // Whole strips need no remainder loop. The next segment overwrites what runs into it.
+            let len = values.len().next_multiple_of(STRIP).min(out.len() - values.start);
+            let (strips, rest) = out[values.start..][..len].as_chunks_mut::<STRIP>();
+            let (levels, last_levels) = columns[column..][..len].as_chunks::<STRIP>();
+            for (strip, levels) in strips.iter_mut().zip(levels) {
+                for (out, &column) in strip.iter_mut().zip(levels) {
+                    *out = class(column);
                 }
             }
+            rest.iter_mut().zip(last_levels).for_each(|(out, &column)| *out = class(column));
         }
     }
 }

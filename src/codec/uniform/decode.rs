@@ -1,7 +1,5 @@
 //! Decoding a chunk.
 
-use std::ops::Range;
-
 use super::classes::{Classes, Columns};
 use super::head::Head;
 use super::kernels::{self, KERNEL};
@@ -10,7 +8,6 @@ use super::zeros::Zeros;
 use crate::codec::{Decoder, Layout, Output};
 use crate::entropy::bits::BitReader;
 use crate::entropy::{BLOCK, Receiver};
-use crate::scratch::Scratch;
 use crate::simd::LANES;
 use crate::{Coder, Result};
 
@@ -44,9 +41,8 @@ impl Decoder for UniformDecoder {
         let (len, mut bits) = (out.bytes.len() / self.size, BitReader::new(chunk));
         let zeros = if self.lists_zeros { Zeros::read(&mut bits, len)? } else { Zeros::default() };
         let classes = Classes::read(&self.columns, start, len, &mut bits)?;
-        let (contexts, values) = (classes.contexts(), Scratch::new(KERNEL + BLOCK + LANES));
-        let mut writer =
-            Writer { decoder: self, classes, start, values, waiting: 0..0, out: out.bytes };
+        let (contexts, waiting) = (classes.contexts(), [0.0; KERNEL]);
+        let mut writer = Writer { decoder: self, classes, start, done: 0, waiting, out: out.bytes };
         self.coder.decode_in(contexts, bits.rest().0, len, &mut writer)?;
         for run in zeros.0 {
             writer.out[run.start * self.size..run.end * self.size].fill(0);
@@ -60,9 +56,10 @@ struct Writer<'a> {
     decoder: &'a UniformDecoder,
     classes: Classes<'a>,
     start: u64,
-    values: Scratch<f32>,
-    /// Those of `values` that are the beginning of a kernel that the next block completes.
-    waiting: Range<usize>,
+    /// Values written so far.
+    done: usize,
+    /// The beginning of a kernel that the next block completes.
+    waiting: [f32; KERNEL],
     out: &'a mut [u8],
 }
 
@@ -76,22 +73,22 @@ impl Receiver for Writer<'_> {
         &rest[..rest.len().min(BLOCK * self.decoder.size)]
     }
 
-    fn points(&mut self, start: usize, points: &[f32], len: usize) -> Result<()> {
+    fn points(&mut self, start: usize, points: &mut [f32], len: usize) -> Result<()> {
         let UniformDecoder { size, transform, .. } = self.decoder;
-        let (first, held) = (start - self.waiting.len(), self.waiting.len() + len);
-        let (mut points, mut ready) = (points, held);
+        let waiting = start - self.done;
+        let (values, held) = (&mut points[LANES - waiting..], waiting + len);
+        let (first, mut ready) = (self.start + self.done as u64, held);
         if transform.kernels {
-            self.values.copy_within(self.waiting.clone(), 0);
-            self.values[self.waiting.len()..held].copy_from_slice(&points[..len]);
-            let whole = kernels::whole(self.start + first as u64, held);
-            if (first + held) * size < self.out.len() {
+            values[..waiting].copy_from_slice(&self.waiting[..waiting]);
+            let whole = kernels::whole(first, held);
+            if (start + len) * size < self.out.len() {
                 ready = whole.end;
+                self.waiting.copy_from_slice(&values[ready..][..KERNEL]);
             }
-            kernels::transform(&mut self.values[whole], true);
-            (points, self.waiting) = (&self.values, ready..held);
+            kernels::transform(&mut values[whole], true);
         }
-        let out = &mut self.out[first * size..][..ready * size];
-        transform.backward(self.start + first as u64, points, out);
+        transform.backward(first, values, &mut self.out[self.done * size..][..ready * size]);
+        self.done += ready;
         Ok(())
     }
 }

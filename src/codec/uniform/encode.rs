@@ -2,9 +2,10 @@
 
 use super::classes::{Classes, Columns};
 use super::head::Head;
-use super::quantize::{self, Round, Viterbi};
+use super::round::{self, Round};
 use super::rows::{self, by_column};
 use super::transform::Transform;
+use super::viterbi::Viterbi;
 use super::zeros::Zeros;
 use crate::codec::{Distortion, EncodeError, Encoder, Layout};
 use crate::entropy::bits::BitWriter;
@@ -24,13 +25,13 @@ pub(crate) struct UniformEncoder {
 }
 
 /// Values in steps, and their classes. Both buffers are padded with zeros.
-pub(super) struct Staged<'a> {
-    pub values: Scratch<f32>,
-    pub class_of: Scratch<u8>,
-    pub classes: Classes<'a>,
+struct Staged<'a> {
+    values: Scratch<f32>,
+    class_of: Scratch<u8>,
+    classes: Classes<'a>,
     /// The base-2 logarithm of the first class's mean magnitude.
-    pub first_scale: f64,
-    pub signal: f64,
+    first_scale: f64,
+    signal: f64,
 }
 
 impl UniformEncoder {
@@ -47,12 +48,12 @@ impl UniformEncoder {
         }
     }
 
-    pub(super) fn stage(&self, start: u64, weights: &[u8]) -> Result<Staged<'_>, EncodeError> {
+    fn stage(&self, start: u64, weights: &[u8]) -> Result<Staged<'_>, EncodeError> {
         let len = weights.len() / self.dtype.size();
         let (mut values, mut class_of) = (Scratch::new(padded(len)), Scratch::new(padded(len)));
         let signal = self.transform.forward(start, weights, &mut values);
         values[len..].fill(0.0);
-        if !quantize::in_range(&values) {
+        if !round::in_range(&values) {
             return Err(EncodeError::Unfit);
         }
         let (classes, first_scale) =
@@ -63,7 +64,7 @@ impl UniformEncoder {
     }
 
     /// The sum of `errors`, which are squares in steps, in the weights' own unit.
-    pub(super) fn noise(&self, start: u64, len: usize, errors: &[f32]) -> f64 {
+    fn noise(&self, start: u64, len: usize, errors: &[f32]) -> f64 {
         let segments = self.transform.segments(start, len);
         let sums = rows::sums(segments.clone(), errors, self.squares.as_deref());
         let steps = segments.map(|segment| f64::from(self.transform.step(segment.row)));

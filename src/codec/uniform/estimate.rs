@@ -167,12 +167,13 @@ impl Tally {
             let scale = if trellis { scale / 2.0 } else { scale };
             let (mut bits, mut error) = self.rounded(scale, self.zeros);
             if trellis {
-                // Exact zeros leave the trellis no choice.
+                // Exact zeros leave the trellis no choice, and where they are most it gains nothing.
                 let others: f64 = self.bins.iter().sum();
                 let theirs = if self.zeros > 0.0 { self.rounded(scale, 0.0).0 } else { bits };
                 let [added, factor] = trellis_effect(theirs);
-                bits += added * others / (others + self.zeros);
-                error *= 4.0 * factor;
+                let pruned = self.zeros / (others + self.zeros);
+                bits += added * (1.0 - pruned);
+                error *= 4.0 * (factor + (1.0 - factor) * (pruned * pruned) * (pruned * pruned));
             }
             [bits as f32, log2(error + 1e-30) as f32]
         })

@@ -19,7 +19,7 @@ use crate::entropy::math::{exp2_eighths, log2, nearest};
 use crate::scratch::Scratch;
 use crate::simd::{self, Kernel, LANES, Simd};
 use crate::source::Bytes;
-use crate::{Error, Result};
+use crate::{Coder, Error, Result};
 
 /// Columns are judged on at most this many rows, in this many runs.
 const SAMPLE_ROWS: u64 = 512;
@@ -56,7 +56,9 @@ pub(super) fn fit_on(
         let active = (survey.active + 1.0) * rows as f64 / sample.rows as f64;
         let noise = 90.0 * (1.0 / (survey.active + 1.0) - 1.0 / active);
         let levels = survey.magnitudes.iter().map(level).collect();
-        head.column_scales = Levels::scales(levels, active as u64, noise).1;
+        // An adaptive coder gets part of the gain by itself.
+        let weights = if head.coder == Coder::Cabac { active / 2.0 } else { active };
+        head.column_scales = Levels::scales(levels, weights as u64, noise).1;
     }
     let mut encoder = UniformEncoder::new(head, layout);
     // The transform keeps the step that it was made with.

@@ -4,7 +4,8 @@
 use std::f32::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
 
-use crate::scratch::Scratch;
+use bytemuck::cast;
+
 use crate::simd::{self, Kernel, LANES, Simd};
 
 pub(super) const KERNEL: usize = 9;
@@ -16,12 +17,10 @@ const BASIS: [[f32; 3]; 3] =
 
 /// The fewest values that make whole kernels and whole vectors.
 const PERIOD: usize = KERNEL * LANES;
-/// Values that are transformed at a time.
-const TILE: usize = 16 * PERIOD;
 
-/// For each neighbour from two before to two after, its factor at each place of a run of kernels.
-/// With these, a vector needs no shuffles wherever it starts.
-type Taps = [[f32; PERIOD]; 5];
+/// For each neighbour from two before to two after, its factor at each place of a period.
+#[repr(align(64))]
+struct Taps([[f32; PERIOD]; 5]);
 
 const fn taps(stride: usize, inverse: bool) -> Taps {
     let mut taps = [[0.0; PERIOD]; 5];
@@ -32,7 +31,7 @@ const fn taps(stride: usize, inverse: bool) -> Taps {
         taps[2 + from - to][place] = if inverse { BASIS[from][to] } else { BASIS[to][from] };
         at += 1;
     }
-    taps
+    Taps(taps)
 }
 
 static TAPS: [[Taps; 2]; 2] = [[taps(1, false), taps(3, false)], [taps(1, true), taps(3, true)]];
@@ -58,55 +57,42 @@ impl Kernel for Transform<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        // Vectors reach past both ends by factors of zero, so what lies there must be finite.
-        let mut between = Scratch::new(LANES + TILE + LANES);
-        let between = &mut between[..];
-        between[..LANES].fill(0.0);
-        for tile in self.values.chunks_mut(TILE) {
-            let len = tile.len();
-            between[LANES + len.next_multiple_of(LANES)..][..LANES].fill(0.0);
-            pass::<S, 1>(s, (tile, 0), &mut between[LANES..], len, &self.taps[0]);
-            pass::<S, 3>(s, (between, LANES), tile, len, &self.taps[1]);
+        let (periods, rest) = self.values.as_chunks_mut();
+        let mut last = [0.0; PERIOD];
+        last[..rest.len()].copy_from_slice(rest);
+        for period in periods.iter_mut().chain([&mut last]) {
+            let along_rows = pass::<S, 1>(s, &cast(*period), &self.taps[0]);
+            *period = cast(pass::<S, 3>(s, &along_rows, &self.taps[1]));
         }
+        rest.copy_from_slice(&last[..rest.len()]);
     }
 }
 
-/// Mixes `len` values, from number `first` of `from` on, with their neighbours `STRIDE` apart.
+/// Mixes each value with its neighbours, which are `STRIDE` apart.
 #[inline(always)]
 fn pass<S: Simd, const STRIDE: usize>(
     s: S,
-    (from, first): (&[f32], usize),
-    to: &mut [f32],
-    len: usize,
+    from: &[S::F32; KERNEL],
     taps: &Taps,
-) {
-    for place in (0..PERIOD).step_by(LANES) {
-        let mut factors = [s.splat(0.0); 5];
-        for (factor, taps) in factors.iter_mut().zip(taps) {
-            *factor = s.read(taps, place);
-        }
-        let mut at = place;
-        while at < len {
-            let start = (first + at).wrapping_sub(2 * STRIDE);
-            let near = match from.get(start..).and_then(|rest| rest.get(..LANES + 4 * STRIDE)) {
-                Some(near) => near,
-                None => &at_edge(from, start)[..],
-            };
-            let mut sum = s.splat(0.0);
-            for (neighbour, factor) in factors.into_iter().enumerate() {
-                sum = s.add(sum, s.mul(factor, s.read(near, neighbour * STRIDE)));
+) -> [S::F32; KERNEL] {
+    let mut to = *from;
+    macro_rules! each {
+        ($($v:literal)*) => {$({
+            // Where the neighbours wrap round, their factors are zero.
+            let (before, own, after) = (from[($v + KERNEL - 1) % KERNEL], from[$v], from[($v + 1) % KERNEL]);
+            let near = [
+                s.slide(before, own, LANES - 2 * STRIDE),
+                s.slide(before, own, LANES - STRIDE),
+                own,
+                s.slide(own, after, STRIDE),
+                s.slide(own, after, 2 * STRIDE),
+            ];
+            to[$v] = s.splat(0.0);
+            for (near, taps) in near.into_iter().zip(&taps.0) {
+                to[$v] = s.add(to[$v], s.mul(near, s.read(taps, $v * LANES)));
             }
-            match to[at..].first_chunk_mut() {
-                Some(to) => *to = s.lanes(sum),
-                None => to[at..len].copy_from_slice(&s.lanes(sum)[..len - at]),
-            }
-            at += PERIOD;
-        }
+        })*};
     }
-}
-
-/// The values from `start` on, which may have wrapped below zero, with zeros for those outside.
-#[cold]
-fn at_edge(values: &[f32], start: usize) -> [f32; 2 * LANES] {
-    std::array::from_fn(|at| values.get(start.wrapping_add(at)).copied().unwrap_or(0.0))
+    each!(0 1 2 3 4 5 6 7 8);
+    to
 }

@@ -1,7 +1,7 @@
 //! A uniform grid with an unbounded, entropy-coded index, so that nothing is ever clipped.
 //!
-//! Weights are measured in steps (`transform`), rounded or led through a trellis (`quantize`), and
-//! coded with tables that follow the scale of their row and column (`classes`).
+//! Weights are measured in steps (`transform`), rounded (`round`) or led through a trellis
+//! (`viterbi`), and coded with tables that follow the scale of their row and column (`classes`).
 //! `docs/format/uniform.md` has the layout.
 
 mod classes;
@@ -12,11 +12,12 @@ mod fit;
 mod head;
 mod kernels;
 mod levels;
-mod quantize;
+mod round;
 mod rows;
 #[cfg(all(test, feature = "cli"))]
 mod tests;
 mod transform;
+mod viterbi;
 mod zeros;
 
 use std::sync::Arc;

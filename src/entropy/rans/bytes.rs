@@ -3,7 +3,7 @@
 use super::stream::{self, FIRST_STATES, States, Words, Writer};
 use crate::entropy::bits::{BitReader, BitWriter};
 use crate::entropy::lanes::Lanes;
-use crate::entropy::model::{Listed, entropy, frequencies};
+use crate::entropy::model::{Listed, entropy, share_out};
 use crate::simd::{self, Kernel, LANES, Simd};
 use crate::wire::Reader;
 use crate::{Error, Result};
@@ -40,7 +40,7 @@ fn code(symbols: &[u8], model: &Listed, out: &mut Vec<u8>) {
     out.push(CODED);
     model.write(&mut BitWriter::new(out));
     let mut start = 0;
-    let table = frequencies::<256>(&model.weights(), PRECISION).map(|frequency| {
+    let table = frequencies(model).map(|frequency| {
         start += i32::from(frequency);
         (start - i32::from(frequency)) << 16 | i32::from(frequency)
     });
@@ -62,7 +62,7 @@ pub(crate) fn decode_bytes_before(needed: &[u8], bytes: &mut &[u8], out: &mut [u
         CONSTANT => out.fill(reader.fixed()?),
         CODED => {
             let mut bits = BitReader::new(reader.0);
-            let frequencies = frequencies(&Listed::read(&mut bits, 0..256)?.weights(), PRECISION);
+            let frequencies = frequencies(&Listed::read(&mut bits, 0..256)?);
             reader = bits.rest();
             let lanes = Lanes::of(out.len());
             let (out, tail) = out.split_at_mut(out.len() / lanes.count * lanes.count);
@@ -76,6 +76,12 @@ pub(crate) fn decode_bytes_before(needed: &[u8], bytes: &mut &[u8], out: &mut [u
     }
     *bytes = reader.0;
     Ok(())
+}
+
+fn frequencies(model: &Listed) -> [u16; 256] {
+    let mut frequencies = [0; 256];
+    share_out(&model.weights::<256>(), PRECISION, &mut frequencies);
+    frequencies
 }
 
 fn count(symbols: &[u8]) -> [u32; 256] {

@@ -54,27 +54,25 @@ pub(crate) fn decode(
     let (states, words) = Words::open(reader, lanes)?;
     let mut stream = Stream { states, trellis: [0; MOST_LANES], words, escapes };
 
-    let (mut classes, mut points) = ([0; BLOCK + LANES], Scratch::new(BLOCK + LANES));
+    let (mut classes, mut points) = ([0; BLOCK + LANES], Scratch::new(LANES + BLOCK + LANES));
     for start in (0..len).step_by(BLOCK) {
         let count = BLOCK.min(len - start);
         receiver.classes(start, &mut classes[..count]);
         classes[count..].fill(0);
-        let (len, points, destination) =
-            (lanes.padded(count), &mut points[..], receiver.destination(start));
         let block = Block {
             stream: &mut stream,
             slots: &slots,
             classes: &classes,
-            len,
+            len: lanes.padded(count),
             lanes,
-            points,
-            destination,
+            points: &mut points[LANES..],
+            destination: receiver.destination(start),
         };
         match contexts.trellis {
             true => block.decode::<true>()?,
             false => block.decode::<false>()?,
         }
-        receiver.points(start, points, count)?;
+        receiver.points(start, &mut points, count)?;
     }
     let rest = stream.words.finish(&stream.states, lanes)?;
     require(rest.is_empty() && stream.escapes.is_empty(), "bytes are left over")

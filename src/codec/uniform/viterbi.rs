@@ -1,17 +1,16 @@
-//! Choosing indices: by rounding, or by the Viterbi algorithm on a trellis in each lane.
+//! Choosing indices by the Viterbi algorithm, on a trellis in each lane.
 //!
-//! Both take values in steps and leave their squared errors in their place. Path costs are 16-bit
+//! It takes values in steps and leaves their squared errors in their place. Path costs are 16-bit
 //! words, so one vector carries 32 trellises.
 
 use std::hint::black_box;
 
 use bytemuck::{cast, cast_mut};
 
-use crate::entropy::INDEX_LIMIT;
 use crate::entropy::lanes::Lanes;
 use crate::entropy::trellis::{FEEDBACK, INPUT, STATES};
 use crate::scratch::Scratch;
-use crate::simd::{self, Kernel, LANES, Simd};
+use crate::simd::{Kernel, LANES, Simd};
 
 /// Steps of the trellis after which each lane commits to its best path.
 const WINDOW: usize = 1024;
@@ -34,46 +33,6 @@ const LARGEST_PULL: f32 = 0.3;
 /// The odd quantizer has zero too. That crowds its middle, whose points are rarer and so dearer.
 const ZERO_COST: f32 = 0.55;
 const ONE_COST: f32 = 0.06;
-
-/// Whether every one of `values`, a whole number of vectors, is finite and has an index.
-pub(super) fn in_range(values: &[f32]) -> bool {
-    simd::run(Largest(values)) < ((INDEX_LIMIT - 1) as f32).to_bits() as i32
-}
-
-struct Largest<'a>(&'a [f32]);
-
-impl Kernel for Largest<'_> {
-    type Output = i32;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, s: S) -> i32 {
-        let mut largest = s.splat_i(0);
-        for values in self.0.as_chunks().0 {
-            largest = s.max_i(largest, s.bits(s.abs(s.load(values))));
-        }
-        s.lanes_i(largest).into_iter().fold(0, i32::max)
-    }
-}
-
-pub(super) struct Round<'a> {
-    pub values: &'a mut [f32],
-    pub indices: &'a mut [i32],
-}
-
-impl Kernel for Round<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, s: S) {
-        for (values, indices) in
-            self.values.as_chunks_mut().0.iter_mut().zip(self.indices.as_chunks_mut().0)
-        {
-            let index = s.round(s.load(values));
-            let error = s.sub(s.load(values), s.to_f32(index));
-            (*values, *indices) = (s.lanes(s.mul(error, error)), s.lanes_i(index));
-        }
-    }
-}
 
 /// All three slices are padded.
 pub(super) struct Viterbi<'a> {
