@@ -1,7 +1,6 @@
 """Runs dusq and its peers on real models, and draws the damage they do against their size."""
 
 import argparse
-import sys
 from pathlib import Path
 
 import torch
@@ -10,7 +9,7 @@ import transformers
 from . import report
 from .checkpoint import WEIGHTS_FILE, Checkpoint
 from .measure import Result, measure
-from .methods import GGML_MIXES, GGML_TYPES, Dusq, Ggml, Method, NnCodec
+from .methods import GGML_MIXES, GGML_TYPES, Dusq, Ggml, Method, NnCodec, add_program_options
 from .samples import Samples
 from .subject import Subject
 
@@ -33,8 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--types", nargs="*", choices=GGML_TYPES, default=list(GGML_TYPES), help="ggml's types")
     add("--qp", nargs="*", type=int, default=[-20, -26, -32, -38, -44],
         help="NNCodec's steps, for vision models")  # fmt: skip
-    add("--dusq", type=Path, default=Path("target/release/dusq"), help="the command under test")
-    add("--ggml", type=Path, default=Path(sys.prefix, "lib/libggml-base.so"), help="ggml's library")
+    add_program_options(parser)
     add("--out", type=Path, default=Path("target/quality"), help="for the table, plot and cache")
     return parser
 

@@ -1,19 +1,28 @@
 """The compressors under test. Each one writes the weights it restores, and returns its size."""
 
+import argparse
 import ctypes
 import os
 import re
 import subprocess
+import sys
+import time
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
 from .checkpoint import Checkpoint
+
+
+def add_program_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--dusq", type=Path, default=Path("target/release/dusq"), help="the command under test")
+    add("--ggml", type=Path, default=Path(sys.prefix, "lib/libggml-base.so"), help="ggml's library")
 
 
 class Method(Protocol):
@@ -82,17 +91,21 @@ class Ggml:
         tensors, size = dict(checkpoint.tensors), 0
         wider = _wider_layers(checkpoint) if self.mix else set()
         for name, tensor in checkpoint.weights.items():
-            if tensor.dim() < 2 or tensor.numel() < _GGML_SMALLEST:
+            if not is_quantized_by_ggml(tensor):
                 size += tensor.nbytes
                 continue
             type_name = GGML_MIXES[self.type_name] if name in wider else self.type_name
             if self.mix and _EMBEDDING.search(name):
                 type_name = "Q6_K"
-            blocks = _quantize(self.library, type_name, tensor)
+            blocks = quantize(self.library, type_name, tensor).blocks
             tensors[name] = _dequantize(self.library, type_name, blocks, tensor)
             size += blocks.nbytes
         save_file(tensors, restored, {"format": "pt"})
         return size
+
+
+def is_quantized_by_ggml(tensor: Tensor) -> bool:
+    return tensor.dim() >= 2 and tensor.numel() >= _GGML_SMALLEST
 
 
 def _wider_layers(checkpoint: Checkpoint) -> set[str]:
@@ -103,17 +116,24 @@ def _wider_layers(checkpoint: Checkpoint) -> set[str]:
     return {k for k, i in layers.items() if i < n // 8 or i >= 7 * n // 8 or (i - n // 8) % 3 == 2}
 
 
+class Quantized(NamedTuple):
+    blocks: Tensor
+    seconds: float
+
+
 # Tensors hash by identity, so a mix reuses the blocks of its plain types.
 @lru_cache(maxsize=2048)
-def _quantize(library: Path, type_name: str, tensor: Tensor) -> Tensor:
+def quantize(library: Path, type_name: str, tensor: Tensor) -> Quantized:
     padding = -tensor.numel() % _GGML_BLOCK
     values = torch.nn.functional.pad(tensor.flatten().float(), (0, padding))
-    blocks = torch.empty(len(values), dtype=torch.uint8)
-    quantize = ctypes.CDLL(library).ggml_quantize_chunk
-    quantize.restype = ctypes.c_size_t
+    blocks = torch.zeros(len(values), dtype=torch.uint8)
+    function = ctypes.CDLL(library).ggml_quantize_chunk
+    function.restype = ctypes.c_size_t
     extent = map(ctypes.c_int64, (0, len(values) // _GGML_BLOCK, _GGML_BLOCK))
-    size = quantize(GGML_TYPES[type_name], _pointer(values), _pointer(blocks), *extent, None)
-    return blocks[:size].clone()
+    start = time.perf_counter()
+    size = function(GGML_TYPES[type_name], _pointer(values), _pointer(blocks), *extent, None)
+    seconds = time.perf_counter() - start
+    return Quantized(blocks[:size].clone(), seconds)
 
 
 def _dequantize(library: Path, type_name: str, blocks: Tensor, like: Tensor) -> Tensor:
