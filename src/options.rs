@@ -15,7 +15,7 @@ pub struct Options {
     pub codec: Option<Codec>,
     /// Make the whole archive this many bits a weight, or up to 1% less, and share them between
     /// the tensors so as to do the least damage. With no size or precision given, tensors get about
-    /// 6.5 bits, which keeps a model working.
+    /// 6.8 bits, which keeps a model working.
     #[cfg_attr(feature = "cli", arg(long, value_name = "B", help_heading = "Size and quality"))]
     pub bits: Option<f64>,
     /// The same for a size in bytes, such as 700MB or 1.5GiB.

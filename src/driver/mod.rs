@@ -17,7 +17,7 @@ pub use report::{PlannedTensor, Report};
 use crate::archive::{Index, Sink, Stream, Writer};
 use crate::checkpoint::{Purpose, Reading};
 use crate::output::OutputFile;
-use crate::plan::{DEFAULT_LEVEL, Forecast, Plan};
+use crate::plan::{Forecast, Plan, Schedule};
 use crate::{Checkpoint, Codec, Element, Options, Result, SimdLevel, plan};
 
 /// Compresses the checkpoint `src` into the archive `dst`, which appears whole or not at all.
@@ -89,29 +89,25 @@ impl Checkpoint<'_> {
             let index = index(dry_run::streams(&items, forecasts), &|item| item);
             dry_run::size(&index, &self.manifest).map(|size| (index, size))
         };
-        let mut write = |level: f64| {
+        let mut write = |schedule: Schedule<'_>| {
             if options.dry_run {
-                let forecasts = plan.forecasts(level)?;
+                let forecasts = plan.forecasts(schedule.level)?;
                 let (index, size) = predict(&forecasts)?;
                 let distortion = forecasts.iter().map(|forecast| forecast.cost.distortion);
                 let report = Report::new(self, &index, size, distortion.sum(), started.elapsed());
                 return Ok((size, report.with_plan(self, &index)));
             }
             let mut writer = Writer::new(sink)?;
-            let written = pipeline::run(&items, &plan, level, &mut writer, &options.progress)?;
+            let written = pipeline::run(&items, &plan, schedule, &mut writer, &options.progress)?;
             let index = index(written.streams, &|item| written.places[item]);
             let size = writer.finish(&index, &self.manifest)?;
             Ok((size, Report::new(self, &index, size, written.distortion, started.elapsed())))
         };
 
-        let Some(limit) = plan::limit(options, &self.manifest) else {
-            return write(DEFAULT_LEVEL).map(|(_, report)| report);
-        };
-        let survey = plan.survey()?;
-        // The index hardly changes with the level.
-        let frame = predict(&survey.at(DEFAULT_LEVEL).collect::<Vec<_>>())?.1 as f64
-            - survey.bytes(DEFAULT_LEVEL);
-        plan::meet(limit, |level| frame + survey.bytes(level), write)
+        match plan::limit(options, &self.manifest) {
+            Some(limit) => plan.meet(limit, |forecasts| Ok(predict(forecasts)?.1), write),
+            None => Ok(write(Schedule::default_for(items.len()))?.1),
+        }
     }
 }
 

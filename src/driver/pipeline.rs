@@ -9,7 +9,7 @@ use super::Item;
 use super::items::View;
 use crate::archive::{Stream, Writer, checksum};
 use crate::codec::{CHUNK_LEN, Distortion, EncodeError, Encoder, fitting};
-use crate::plan::{Choice, Plan};
+use crate::plan::{Choice, Plan, Schedule};
 use crate::wire::Put;
 use crate::{Codec, Progress, Result, delta, parallel};
 
@@ -38,7 +38,7 @@ pub(super) struct Written {
 pub(super) fn run(
     items: &[Item<'_>],
     plan: &Plan<'_>,
-    level: f64,
+    mut schedule: Schedule<'_>,
     writer: &mut Writer<'_>,
     progress: &Progress,
 ) -> Result<Written> {
@@ -46,12 +46,16 @@ pub(super) fn run(
     let written = Written { places: vec![0; items.len()], ..Written::default() };
     let mut pipeline = Pipeline { items, progress, spare: SPARE.take() };
     let mut output = Output { writer, written, open: None, unfit: Vec::new() };
-    pipeline.encode((0..items.len()).collect(), &|id| plan.choice(id, level), &mut output)?;
+    while let Some((ids, level)) =
+        schedule.next(output.written.streams.iter().map(Stream::stored_bytes).sum())
+    {
+        pipeline.encode(ids, &|id| plan.choice(id, level), &mut output)?;
 
-    // NaN can turn up in a tensor's last chunk, so unfit items go at the end, whenever found.
-    let mut unfit = std::mem::take(&mut output.unfit);
-    unfit.sort_unstable();
-    pipeline.encode(unfit, &|id| Ok(plan.exact_choice(id)), &mut output)?;
+        // NaN can turn up in a tensor's last chunk, so unfit items go at the end, whenever found.
+        let mut unfit = std::mem::take(&mut output.unfit);
+        unfit.sort_unstable();
+        pipeline.encode(unfit, &|id| Ok(plan.exact_choice(id)), &mut output)?;
+    }
     debug_assert!(output.unfit.is_empty(), "the lossless codec takes any values");
 
     let mut kept = 0;

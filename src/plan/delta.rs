@@ -17,7 +17,7 @@ const CLOSE_FOR_DUAL: f64 = 1.0 / 16.0;
 /// A base is unrelated if less than this share of the weights are in tensors close to it.
 const RELATED: f64 = 0.05;
 /// A difference gets no fewer bits than the level less this, which is 2 by default.
-const MOST_SAVED_BITS: f64 = 4.5;
+const MOST_SAVED_BITS: f64 = DEFAULT_LEVEL - 2.0;
 /// The power of a frozen tensor's difference, over that of the default's noise.
 const FROZEN: Range<f64> = 0.6..1.4;
 

@@ -1,5 +1,7 @@
 //! What the streams will cost, before any is written.
 
+use std::ops::Range;
+
 use super::request::{Coding, Goal, Request};
 use super::steps::Steps;
 use super::trial::{self, Cost};
@@ -17,7 +19,7 @@ pub(crate) struct Forecast {
 }
 
 /// Every item's cost at any level, from one pass over the weights.
-pub(crate) struct Survey(Vec<(Forecast, Option<Curve>)>);
+pub(super) struct Survey(Vec<(Forecast, Option<Curve>)>);
 
 /// The size of an item whose steps follow the level.
 struct Curve {
@@ -36,26 +38,34 @@ impl Curve {
 }
 
 impl Survey {
-    /// The size of all streams at `level`.
-    pub fn bytes(&self, level: f64) -> f64 {
-        self.at(level).map(|forecast| forecast.cost.bytes).sum()
+    pub(super) fn ids(&self) -> Range<usize> {
+        0..self.0.len()
     }
 
-    /// The forecasts at `level`, without the errors of items that share the size.
-    pub fn at(&self, level: f64) -> impl Iterator<Item = Forecast> {
-        self.0.iter().map(move |(fixed, curve)| {
-            let lossy = curve.as_ref().map(|curve| curve.bytes(level));
-            lossy.filter(|&bytes| bytes < fixed.cost.bytes).map_or(*fixed, |bytes| Forecast {
-                codec: Codec::Uniform,
-                cost: Cost { bytes, ..Cost::default() },
-                ..*fixed
-            })
+    /// Whether the size of item `id` follows the level.
+    pub(super) fn is_free(&self, id: usize) -> bool {
+        self.0[id].1.is_some()
+    }
+
+    /// The forecast for item `id` at `level`, without its error if it is free.
+    pub(super) fn forecast(&self, id: usize, level: f64) -> Forecast {
+        let (exact, ref curve) = self.0[id];
+        let lossy = curve.as_ref().map(|curve| curve.bytes(level));
+        lossy.filter(|&bytes| bytes < exact.cost.bytes).map_or(exact, |bytes| Forecast {
+            codec: Codec::Uniform,
+            cost: Cost { bytes, ..Cost::default() },
+            ..exact
         })
+    }
+
+    /// The size of these items' streams at `level`.
+    pub(super) fn bytes(&self, ids: impl Iterator<Item = usize>, level: f64) -> f64 {
+        ids.map(|id| self.forecast(id, level).cost.bytes).sum()
     }
 }
 
 impl Plan<'_> {
-    pub fn survey(&self) -> Result<Survey> {
+    pub(super) fn survey(&self) -> Result<Survey> {
         self.for_each_item(|id| {
             let curve = match self.entries[id].request {
                 Request::Planned(Goal::ShareOfSize, coding) if !self.is_settled(id)? => {

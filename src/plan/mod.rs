@@ -13,6 +13,7 @@ mod profile;
 mod request;
 mod role;
 mod rules;
+mod schedule;
 mod size;
 mod sqnr;
 mod steps;
@@ -22,7 +23,8 @@ mod trial;
 pub(crate) use exact::is_weight;
 pub(crate) use forecast::Forecast;
 pub use rules::Rule;
-pub(crate) use size::{limit, meet};
+pub(crate) use schedule::Schedule;
+pub(crate) use size::limit;
 
 use self::network::Place;
 use self::request::{Coding, Goal, Request};
@@ -33,7 +35,7 @@ use crate::{Codec, Options, Progress, Result, parallel};
 
 /// A *level* sets all steps at once. It is the bits a weight that a Gaussian tensor of average
 /// sensitivity gets.
-pub(crate) const DEFAULT_LEVEL: f64 = 6.5;
+const DEFAULT_LEVEL: f64 = 6.75;
 
 /// What the plan gives an item.
 #[derive(Clone, Debug, PartialEq)]

@@ -104,7 +104,7 @@ fn of_role(role: Role, part: &Part, is_last: bool) -> f64 {
         Role::Query | Role::Key => -1.375,
         Role::Embedding => -1.0,
         Role::Value | Role::AttentionOutput => 0.0,
-        Role::Head => 0.625,
+        Role::Head | Role::Inner => 0.625,
         Role::Other => 0.25,
         Role::Attention => 2.25,
         Role::Gate => 0.625 + last,

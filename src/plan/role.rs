@@ -16,6 +16,8 @@ pub(super) enum Role {
     Gate,
     Up,
     Down,
+    /// Any other matrix of a numbered block.
+    Inner,
     /// A table of tokens that is only looked up.
     Embedding,
     /// A table of tokens that makes the logits, and may be looked up as well.
@@ -72,9 +74,9 @@ impl Role {
                 }
             }
             "down" | "wo" | "w2" | "fc2" | "lin2" | "c" | "dense_4h_to_h" => Self::Down,
-            "dense" if has(&["intermediate"]) => Self::Up,
-            "dense" if has(&["output"]) => Self::Down,
-            _ => Self::Other,
+            _ if has(&["intermediate"]) => Self::Up,
+            _ if has(&["output"]) => Self::Down,
+            _ => Self::Inner,
         }
     }
 }
@@ -121,6 +123,8 @@ mod tests {
             ("model.layers.3.mlp.gate_proj.weight", &[256, 64], Gate),
             ("encoder.layer.0.intermediate.dense.weight", &[256, 64], Up),
             ("encoder.layer.0.output.dense.weight", &[64, 256], Down),
+            ("layers.0.feed_forward.intermediate_dense.weight", &[256, 64], Up),
+            ("layers.0.mixer.x_proj.weight", &[64, 256], Inner),
             ("h.0.mlp.c_proj.weight", &[256, 64], Down),
             ("block.0.layer.1.DenseReluDense.wo.weight", &[64, 256], Down),
             ("model.embed_tokens.weight", &[32000, 64], Embedding),

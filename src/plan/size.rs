@@ -1,5 +1,6 @@
 //! The level at which the archive has the size asked for.
 
+use super::{DEFAULT_LEVEL, Forecast, Plan, Schedule};
 use crate::manifest::Manifest;
 use crate::{Error, Options, Result};
 
@@ -26,22 +27,61 @@ pub(crate) fn limit(options: &Options, manifest: &Manifest) -> Option<Limit> {
     options.size.or(from_bits).map(|bytes| Limit { bytes, weights })
 }
 
-/// Calls `write` with the level that `predict` says will land just below `limit`, and returns its
-/// result. Should the size that it reports miss, it is called again with a better level.
-pub(crate) fn meet<T>(
+impl Limit {
+    fn centre(self) -> f64 {
+        self.bytes as f64 * (1.0 - TOLERANCE / 2.0)
+    }
+
+    fn is_hit_by(self, size: u64) -> bool {
+        size <= self.bytes && size as f64 >= self.bytes as f64 * (1.0 - TOLERANCE)
+    }
+
+    fn first_level(self, predict: impl Fn(f64) -> f64) -> f64 {
+        if predict(FINEST) <= self.bytes as f64 { FINEST } else { solve(predict, self.centre()) }
+    }
+}
+
+impl Plan<'_> {
+    /// Has `write` make an archive just below `limit`, and returns its result. `write` also returns
+    /// the archive's size, and `size_of` gives the size of one with such streams.
+    pub fn meet<T>(
+        &self,
+        limit: Limit,
+        size_of: impl Fn(&[Forecast]) -> Result<u64>,
+        mut write: impl FnMut(Schedule<'_>) -> Result<(u64, T)>,
+    ) -> Result<T> {
+        let survey = self.survey()?;
+        // The index hardly changes with the level.
+        let usual: Vec<_> = survey.ids().map(|id| survey.forecast(id, DEFAULT_LEVEL)).collect();
+        let frame = size_of(&usual)? as f64 - survey.bytes(survey.ids(), DEFAULT_LEVEL);
+        let predict = |level| frame + survey.bytes(survey.ids(), level);
+
+        let level = limit.first_level(predict);
+        if level > COARSEST
+            && level < FINEST
+            && let Some(schedule) = Schedule::steered(&survey, level, limit.centre() - frame)
+            && let (size, result) = write(schedule)?
+            && limit.is_hit_by(size)
+        {
+            return Ok(result);
+        }
+        search(limit, predict, |level| write(Schedule::even(self.items.len(), level)))
+    }
+}
+
+/// Writes at the level that `predict` suggests, and again at better ones for as long as it misses.
+fn search<T>(
     limit: Limit,
     predict: impl Fn(f64) -> f64,
     mut write: impl FnMut(f64) -> Result<(u64, T)>,
 ) -> Result<T> {
-    let most = limit.bytes as f64;
-    let centre = most * (1.0 - TOLERANCE / 2.0);
-    let mut level = if predict(FINEST) <= most { FINEST } else { solve(&predict, centre) };
+    let (centre, mut level) = (limit.centre(), limit.first_level(&predict));
     // The nearest levels, with their sizes, that gave too little and too much.
     let (mut under, mut over, mut tries) = (None, None, 0);
     loop {
         let (size, result) = write(level)?;
         tries += 1;
-        let close = size as f64 >= most * (1.0 - TOLERANCE) || level == FINEST || tries >= PATIENCE;
+        let close = limit.is_hit_by(size) || level == FINEST || tries >= PATIENCE;
         match size <= limit.bytes {
             true if close => return Ok(result),
             true => under = Some((level, size as f64)),
@@ -94,14 +134,14 @@ pub(super) fn solve(size: impl Fn(f64) -> f64, aim: f64) -> f64 {
 mod tests {
     use super::*;
 
-    /// The size that `meet` ends with, and the number of writes.
+    /// The size that `search` ends with, and the number of writes.
     fn run(bytes: u64, actual: impl Fn(f64) -> f64) -> (Result<u64>, usize) {
         let mut writes = 0;
         let write = |level| {
             writes += 1;
             Ok((actual(level) as u64, actual(level) as u64))
         };
-        (meet(Limit { bytes, weights: 8000 }, predicted, write), writes)
+        (search(Limit { bytes, weights: 8000 }, predicted, write), writes)
     }
 
     fn predicted(level: f64) -> f64 {

@@ -98,6 +98,7 @@ impl Steps {
             Role::Value => (0.0, Vec::new(), by_input(ins, 1.25)),
             Role::Up => (0.0, by_output(outs), by_input(ins, 2.0)),
             Role::AttentionOutput | Role::Gate | Role::Down => (0.0, by_output(outs), Vec::new()),
+            Role::Inner => (0.0, slope(outs, -0.5, 1.0), by_input(ins, 0.5)),
             Role::Head => of_head(&profile, inputs.as_deref()),
             Role::Convolution => {
                 let levels = inputs.map_or(Vec::new(), |sizes| relative(&sizes).0);

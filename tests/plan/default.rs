@@ -61,8 +61,9 @@ fn a_lone_array_gets_what_was_asked_for() {
 
 #[test]
 fn a_tensor_that_is_smaller_exact_is_exact() {
-    let grid =
-        |step: f32| gaussian(LEN, 1.0, 1).iter().map(|x| (x / step).round() * 0.013).collect();
+    let grid = |step: f32| {
+        gaussian(LEN, 1.0, 1).iter().map(|x| (x / step).round() * 0.013 + 0.0).collect()
+    };
     let model = Model::default()
         .with("ternary", SQUARE, grid(2.5))
         .with("six_bits", SQUARE, grid(0.1))

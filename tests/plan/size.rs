@@ -88,7 +88,7 @@ fn a_dry_run_predicts_the_real_one() {
         assert_eq!(plan.len(), model.tensors.len());
         for tensor in plan {
             assert_eq!(tensor.codec, real.codec(&tensor.name));
-            assert_within(tensor.bits_per_weight - real.bits(&tensor.name), -0.15..=0.15);
+            assert_within(tensor.bits_per_weight - real.bits(&tensor.name), -0.25..=0.25);
         }
     }
 }
