@@ -67,7 +67,9 @@ fn keep(input: &Input<'_>, tensors: Vec<(Option<u64>, Piece<'static>)>) -> Vec<F
     let added: u64 = views.iter().map(|(part, _)| part.size()).sum();
     if added > FREE_VIEW_BYTES.max(input.source.len() / FREE_VIEW_SHARE) {
         // Some tensors without the others would pass for the whole model.
-        placed.iter_mut().for_each(|(_, (part, _))| part.is_tensor = false);
+        for (_, (part, _)) in &mut placed {
+            (part.is_tensor, part.name) = (false, String::new());
+        }
         views.clear();
     }
     verbatim::files(input, placed, views)
