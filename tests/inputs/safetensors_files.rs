@@ -19,8 +19,8 @@ fn every_type_that_is_no_float_is_exact() {
     let types = Dtype::ALL.iter().filter(|&&dtype| !dtype.is_float() && dtype != Dtype::C128);
     let mut tensors: Vec<_> = types
         .map(|&dtype| {
-            let bytes = matrix("", dtype as u64).bytes[..512 * dtype.bits() as usize].to_vec();
-            TestTensor { name: dtype.to_string(), dtype, shape: vec![64, 64], bytes }
+            let bytes = matrix("", dtype as u64).bytes[..256 * dtype.bits() as usize].to_vec();
+            TestTensor { name: dtype.to_string(), dtype, shape: vec![32, 64], bytes }
         })
         .collect();
     tensors.push(TestTensor::new("scalar", Dtype::F32, &[], &[0.1]));
