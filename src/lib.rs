@@ -41,6 +41,7 @@ pub use dtype::{Dtype, Element};
 pub use entropy::Coder;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
+pub use map::prefer_huge_pages;
 pub use progress::Progress;
 pub use simd::SimdLevel;
 pub use slice::{decode, decode_into};

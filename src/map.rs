@@ -1,4 +1,4 @@
-//! Memory-mapped files.
+//! Memory-mapped files, and advice on memory.
 
 #![allow(unsafe_code)]
 
@@ -45,6 +45,22 @@ impl Drop for Mapped {
                 )
             };
         });
+    }
+}
+
+/// Asks Linux to back a large, still untouched buffer with huge pages, which makes its first
+/// writing several times faster. Elsewhere it does nothing.
+pub fn prefer_huge_pages<T>(buffer: &[T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let range = buffer.as_ptr_range();
+    let start = range.start.addr().next_multiple_of(HUGE_PAGE);
+    let len = range.end.addr().saturating_sub(start) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range lies within `buffer`, and this advice leaves its contents as they are.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(range.start.with_addr(start).cast_mut().cast(), len, libc::MADV_HUGEPAGE);
+        }
     }
 }
 

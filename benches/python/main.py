@@ -7,6 +7,7 @@ Without models it times `encode` and `decode`.
 """
 
 import argparse
+import ctypes
 import json
 import statistics
 import subprocess
@@ -16,9 +17,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 import dusq
+import numpy as np
 
 LARGE = 1 << 26
 SMALL = 4096
@@ -35,6 +35,18 @@ def seconds(work: Callable[[], object], budget: float = 0.3) -> float:
     return statistics.median(times)
 
 
+def seconds_in_fresh_memory(load: Callable[[], object]) -> float:
+    """The median of nine loads, before each of which glibc gives its free memory back."""
+    times = []
+    for _ in range(9):
+        ctypes.CDLL(None).malloc_trim(0)
+        start = time.perf_counter()
+        loaded = load()
+        times.append(time.perf_counter() - start)
+        del loaded
+    return statistics.median(times)
+
+
 def arrays(scratch: Path, codecs: list[str]) -> None:
     print("| Values | Codec | Call | Python, µs | Rust, µs | Python's share of Rust's speed |")
     print("| --- | --- | --- | --- | --- | --- |")
@@ -42,7 +54,16 @@ def arrays(scratch: Path, codecs: list[str]) -> None:
     for array in (values, values[:SMALL]):
         array.tofile(scratch / "values")
         for codec in codecs:
-            command = ["cargo", "bench", "-q", "--bench", "python", "--", f"{scratch}/values", codec]
+            command = [
+                "cargo",
+                "bench",
+                "-q",
+                "--bench",
+                "python",
+                "--",
+                f"{scratch}/values",
+                codec,
+            ]
             rust = json.loads(subprocess.check_output(command, cwd=Path(__file__).parent))
             encode = partial(dusq.encode, array, codec=codec, threads=1)
             decode = partial(dusq.decode, encode(), threads=1)
@@ -63,7 +84,9 @@ def files(scratch: Path, models: list[Path]) -> None:
     def mapped_and_copied(model: Path) -> object:
         return {name: tensor.clone() for name, tensor in safetensors.torch.load_file(model).items()}
 
-    print("| Model | dusq, one thread, ms | dusq, all threads | safetensors, pread | mmap and copy |")
+    print(
+        "| Model | dusq, one thread, ms | dusq, all threads | safetensors, pread | mmap and copy |"
+    )
     print("| --- | --- | --- | --- | --- |")
     for model in models:
         archive = scratch / "model.dusq"
@@ -74,7 +97,7 @@ def files(scratch: Path, models: list[Path]) -> None:
             partial(safetensors.torch.load_file, model, backend="pread"),
             partial(mapped_and_copied, model),
         ]
-        row = " | ".join(f"{seconds(work, 0.5) * 1e3:.1f}" for work in works)
+        row = " | ".join(f"{seconds_in_fresh_memory(work) * 1e3:.1f}" for work in works)
         print(f"| {model.parent.name} | {row} |")
 
 

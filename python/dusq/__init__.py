@@ -5,7 +5,7 @@ Options are keyword arguments with the command line's names: `--reference-std 0.
 """
 
 from ._arrays import decode, encode
-from ._files import compress, decompress, save_file
+from ._files import compress, decompress, save, save_file
 from ._native import (
     ArchiveError,
     DeltaError,
@@ -15,7 +15,7 @@ from ._native import (
     __version__,
 )
 from ._pretrained import from_pretrained
-from ._reader import TensorSlice, load_file, safe_open
+from ._reader import TensorSlice, load, load_file, safe_open
 
 __all__ = [
     "ArchiveError",
@@ -30,7 +30,9 @@ __all__ = [
     "decompress",
     "encode",
     "from_pretrained",
+    "load",
     "load_file",
     "safe_open",
+    "save",
     "save_file",
 ]

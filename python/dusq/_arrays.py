@@ -1,5 +1,6 @@
 """One array to bytes and back, for updates and gradients."""
 
+import io
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,10 +11,24 @@ from . import _native
 from ._options import Base, bases, parse
 from ._tensors import Bytes, Tensor, allocator, describe, is_plain
 
+# The C library keeps smaller blocks for reuse. A larger one is new pages, which are slow to touch.
+_LARGEST_REUSED = 32 << 20
+
 
 def encode(array: Tensor, **options: Any) -> bytes:
     """Compress a NumPy array or a torch tensor into an archive of one tensor."""
-    return _native.encode(*describe(array), parse(options))
+    code, shape, values = describe(array)
+    parsed = parse(options)
+    if values.size > _LARGEST_REUSED * (8 if options.get("codec") == "dual" else 1):
+        # A stream that alone holds its bytes lends them for writing, and gives them up uncopied.
+        stream = io.BytesIO(bytes(values.size * 9 // 8))
+        out = np.frombuffer(stream.getbuffer(), np.uint8)
+        size = _native.encode_into(code, shape, values, parsed, out)
+        del out
+        if size is not None:
+            stream.truncate(size)
+            return stream.getvalue()
+    return _native.encode(code, shape, values, parsed)
 
 
 def decode(

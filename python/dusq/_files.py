@@ -1,4 +1,4 @@
-"""Calls that write files."""
+"""Calls on whole checkpoints."""
 
 import json
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _native
 from ._options import StrPath, arguments, parse
-from ._tensors import Tensor, describe
+from ._tensors import Bytes, Tensor, describe
 
 Report = dict[str, Any]
 
@@ -36,8 +36,20 @@ def save_file(
 
     Like `safetensors`' own, it replaces the file, unless `force=False`.
     """
-    described = [(name, *describe(tensor)) for name, tensor in tensors.items()]
-    notes = None if metadata is None else dict(metadata)
-    options = {"force": True, **options}
-    report: Report = json.loads(_native.save(described, filename, notes, parse(options)))
+    parsed = parse({"force": True, **options})
+    report: Report = json.loads(_native.save_file(*_described(tensors, metadata), filename, parsed))
     return report
+
+
+def save(
+    tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None, **options: Any
+) -> bytes:
+    """Return the bytes that `save_file` would write."""
+    return _native.save(*_described(tensors, metadata), parse(options))
+
+
+def _described(
+    tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None
+) -> tuple[list[tuple[str, str, tuple[int, ...], Bytes]], dict[str, str] | None]:
+    described = [(name, *describe(tensor)) for name, tensor in tensors.items()]
+    return described, None if metadata is None else dict(metadata)

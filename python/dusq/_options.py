@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from . import _native
@@ -12,18 +12,20 @@ StrPath = str | os.PathLike[str]
 Base = StrPath | Sequence[StrPath] | None
 
 
-def arguments(keywords: Mapping[str, Any]) -> list[str]:
-    """Spell keywords as the command line would. `None` and `False` leave an option out."""
-    spelled = []
-    for keyword, given in keywords.items():
-        flag = "--" + keyword.replace("_", "-")
-        for value in given if isinstance(given, list | tuple) else [given]:
-            if value is True:
-                spelled.append(flag)
-            elif value is not None and value is not False:
-                text = os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else value
-                spelled.append(f"{flag}={text}")
-    return spelled
+def _spell(name: str, given: Any) -> Iterator[str]:
+    for value in given if isinstance(given, list | tuple) else [given]:
+        if value is True:
+            yield f"--{name}"
+        elif isinstance(value, os.PathLike | bytes):
+            yield f"--{name}={os.fsdecode(value)}"
+        elif value is not None and value is not False:
+            yield f"--{name}={value}"
+
+
+def arguments(keywords: Mapping[str, Any]) -> list[tuple[str, list[str]]]:
+    """Return each option's name and its arguments. `None` and `False` come to no argument."""
+    named = ((keyword.replace("_", "-"), given) for keyword, given in keywords.items())
+    return [(name, list(_spell(name, given))) for name, given in named]
 
 
 # Parsing takes longer than encoding a small array.

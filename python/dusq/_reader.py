@@ -1,6 +1,7 @@
 """Reading tensors from an archive, as the `safetensors` package reads them from its files."""
 
 import copy
+import math
 import operator
 import posixpath
 from collections import Counter
@@ -11,10 +12,13 @@ import numpy as np
 
 from . import _native
 from ._options import Base, StrPath, bases
-from ._tensors import Tensor, allocator, reverse_axes
+from ._tensors import Slabs, Tensor, allocator, reverse_axes
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+# In values. Up to this, a slab of memory would be mostly waste.
+_SMALL_MODEL = 1 << 20
 
 
 class _Entry(NamedTuple):
@@ -40,11 +44,12 @@ class safe_open:
     """An open archive, whose tensors are decoded as they are asked for. Threads can share it.
 
     `framework` is "np" or "pt", `device` is where torch tensors go, and `base` is a delta's base.
+    In place of a path, `filename` may be an archive's bytes.
     """
 
     def __init__(
         self,
-        filename: StrPath,
+        filename: StrPath | bytes,
         framework: str = "np",
         device: Any = "cpu",
         *,
@@ -99,9 +104,13 @@ class safe_open:
 
     def _read(self, entries: Sequence[_Entry], rows: range | None = None) -> list[Tensor]:
         tensors, requests = [], []
+        is_large = sum(math.prod(entry.shape) for entry in entries) > _SMALL_MODEL
+        slabs = Slabs() if len(entries) > 1 and is_large else None
         for file, name, dtype, shape, transposed in entries:
             wanted = range(shape[0] if shape else 1) if rows is None else rows
-            tensor, dtype, memory = self._allocate(dtype, shape and [len(wanted), *shape[1:]])
+            tensor, dtype, memory = self._allocate(
+                dtype, shape and [len(wanted), *shape[1:]], slabs
+            )
             requests.append((file, name, wanted.start, wanted.stop, dtype, memory))
             tensors.append(reverse_axes(tensor) if transposed else tensor)
         self._open().read(requests)
@@ -153,4 +162,17 @@ def load_file(
 ) -> dict[str, Tensor]:
     """Decode all of an archive's tensors, as NumPy arrays ("np") or torch tensors ("pt")."""
     with safe_open(filename, framework, device, base=base, threads=threads) as archive:
+        return archive.get_tensors()
+
+
+def load(
+    data: bytes,
+    framework: str = "np",
+    device: Any = "cpu",
+    *,
+    base: Base = None,
+    threads: int | None = None,
+) -> dict[str, Tensor]:
+    """As `load_file`, from an archive's bytes."""
+    with safe_open(data, framework, device, base=base, threads=threads) as archive:
         return archive.get_tensors()

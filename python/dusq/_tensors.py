@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 # A NumPy array or a torch tensor. torch is optional, so its type cannot be named.
 Tensor = Any
-Allocate = Callable[[str, Sequence[int]], tuple[Tensor, str, Bytes]]
+# An empty tensor, the type to decode as, and the tensor's memory.
+Allocated = tuple[Tensor, str, Bytes]
+# Takes a type, a shape, and optionally `Slabs`.
+Allocate = Callable[..., Allocated]
 
 # The name of each safetensors type in NumPy (with ml_dtypes) and in torch.
 _NAMES = {
@@ -95,18 +98,45 @@ def reverse_axes(tensor: Tensor) -> Tensor:
     )
 
 
-def _allocate_numpy(code: str, shape: Sequence[int]) -> tuple[Tensor, str, Bytes]:
+class Slabs:
+    """Memory for many tensors.
+
+    Page faults cost more than decoding. NumPy avoids most of them with huge pages, but only in large
+    arrays, so small tensors are cut from those. torch's own allocator never does.
+    """
+
+    _OWN_ARRAY = 4 << 20
+    _SLAB = 16 << 20
+    _ALIGNMENT = 64
+
+    def __init__(self) -> None:
+        self._slab = np.empty(0, np.uint8)
+
+    def take(self, size: int) -> Bytes:
+        """Return memory for one tensor."""
+        if size >= self._OWN_ARRAY:
+            return np.empty(size, np.uint8)
+        if self._slab.size < size:
+            self._slab = np.empty(self._SLAB, np.uint8)
+        taken, self._slab = self._slab[:size], self._slab[size + -size % self._ALIGNMENT :]
+        return taken
+
+
+def _allocate_numpy(code: str, shape: Sequence[int], slabs: Slabs | None = None) -> Allocated:
     try:
         dtype = np.dtype(_NAMES.get(code, code))
     except TypeError:
         if code != "BF16":
             raise TypeError(f'NumPy has no type for {code}: use framework="pt"') from None
         code, dtype = "F32", np.dtype(np.float32)
-    array = np.empty(shape, dtype)
-    return array, code, array.ravel().view(np.uint8)
+    if slabs is None:
+        array = np.empty(shape, dtype)
+        return array, code, array.ravel().view(np.uint8)
+    memory = slabs.take(math.prod(shape) * dtype.itemsize)
+    return memory.view(dtype).reshape(shape), code, memory
 
 
-def _allocate_torch(code: str, shape: Sequence[int]) -> tuple[Tensor, str, Bytes]:
+def _allocate_torch(code: str, shape: Sequence[int], slabs: Slabs | None = None) -> Allocated:
     import torch
 
     if code not in _NAMES:
@@ -114,9 +144,9 @@ def _allocate_torch(code: str, shape: Sequence[int]) -> tuple[Tensor, str, Bytes
     dtype = getattr(torch, _NAMES[code])
     if code == "F4":
         shape = (*shape[:-1], shape[-1] // 2)
-    # NumPy asks for huge pages and torch does not; page faults cost more than decoding.
-    memory = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
-    if memory.size == 0:
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size, np.uint8) if slabs is None else slabs.take(size)
+    if size == 0:
         return torch.empty(shape, dtype=dtype, device="cpu"), code, memory
     return torch.from_numpy(memory).view(dtype).view(shape), code, memory
 

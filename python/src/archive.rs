@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use dusq::Checkpoint;
 use numpy::PyReadwriteArray1;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use rayon::prelude::*;
 
 use crate::arrays::{decode_rows, dtype};
@@ -17,6 +18,12 @@ type Request<'py> = (String, String, u64, u64, String, PyReadwriteArray1<'py, u8
 /// A tensor's file, name, type and shape, and whether it is stored transposed.
 type Entry = (String, String, &'static str, Vec<u64>, bool);
 
+#[derive(FromPyObject)]
+enum Source {
+    Bytes(PyBackedBytes),
+    Path(PathBuf),
+}
+
 #[pyclass(frozen, module = "dusq._native")]
 pub struct Archive {
     archive: dusq::Archive<'static>,
@@ -26,8 +33,12 @@ pub struct Archive {
 #[pymethods]
 impl Archive {
     #[new]
-    fn new(py: Python<'_>, path: PathBuf, base: Vec<PathBuf>, threads: Threads) -> PyResult<Self> {
-        let mut archive = py.detach(|| dusq::Archive::open(path)).map_err(exception)?;
+    fn new(py: Python<'_>, source: Source, base: Vec<PathBuf>, threads: Threads) -> PyResult<Self> {
+        let opened = py.detach(|| match source {
+            Source::Bytes(bytes) => dusq::Archive::from_bytes(bytes),
+            Source::Path(path) => dusq::Archive::open(path),
+        });
+        let mut archive = opened.map_err(exception)?;
         if !base.is_empty() {
             archive =
                 archive.with_base(threads::run(py, threads, |_| Checkpoint::open_base(&base))?);

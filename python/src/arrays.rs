@@ -48,6 +48,25 @@ pub fn encode<'py>(
     Ok(bytes)
 }
 
+/// Encodes into `out`, which is untouched so far. Returns the length, or `None` if it does not fit.
+#[pyfunction]
+pub fn encode_into(
+    py: Python<'_>,
+    code: &str,
+    shape: Vec<u64>,
+    values: PyReadonlyArray1<'_, u8>,
+    options: &Options,
+    mut out: PyReadwriteArray1<'_, u8>,
+) -> PyResult<Option<usize>> {
+    let array =
+        Checkpoint::from_array(dtype(code)?, &shape, values.as_slice()?).map_err(exception)?;
+    let out = out.as_slice_mut()?;
+    dusq::prefer_huge_pages(out);
+    threads::run(py, options.threads(), |progress| {
+        array.encode_into_slice(&options.with(progress), out)
+    })
+}
+
 /// `allocate(code, shape)` returns the result, the type to decode as, and the result's bytes.
 #[pyfunction]
 pub fn decode<'py>(

@@ -1,4 +1,4 @@
-//! Calls that write files. Reports cross to Python as the JSON that `--json` prints.
+//! Calls on whole checkpoints. Reports cross to Python as the JSON that `--json` prints.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -10,8 +10,12 @@ use pyo3::prelude::*;
 
 use crate::arrays::dtype;
 use crate::errors::{DusqError, exception};
-use crate::options::{Arguments, Options};
+use crate::options::{Arguments, Options, Spelled};
 use crate::threads;
+
+/// Each tensor's name, type, shape and bytes.
+type Tensors<'py> = Vec<(String, String, Vec<u64>, PyReadonlyArray1<'py, u8>)>;
+type Metadata = Option<BTreeMap<String, String>>;
 
 #[pyfunction]
 pub fn compress(
@@ -31,7 +35,7 @@ pub fn decompress(
     py: Python<'_>,
     src: PathBuf,
     dst: Option<PathBuf>,
-    arguments: Vec<OsString>,
+    arguments: Spelled,
 ) -> PyResult<PathBuf> {
     let Arguments { options, threads } = Arguments::<RestoreOptions>::parse(arguments)?;
     threads::run(py, threads, |progress| {
@@ -42,23 +46,31 @@ pub fn decompress(
 }
 
 #[pyfunction]
-pub fn save(
+pub fn save_file(
     py: Python<'_>,
-    tensors: Vec<(String, String, Vec<u64>, PyReadonlyArray1<'_, u8>)>,
+    tensors: Tensors<'_>,
+    metadata: Metadata,
     path: PathBuf,
-    metadata: Option<BTreeMap<String, String>>,
     options: &Options,
 ) -> PyResult<String> {
-    let borrowed = tensors
-        .iter()
-        .map(|(name, code, shape, values)| {
-            Ok((name.clone(), dtype(code)?, shape.clone(), values.as_slice()?))
-        })
-        .collect::<PyResult<Vec<_>>>()?;
-    let checkpoint = Checkpoint::from_tensors(borrowed, metadata.as_ref()).map_err(exception)?;
+    let checkpoint = checkpoint(&tensors, metadata)?;
     json(threads::run(py, options.threads(), |progress| {
         checkpoint.compress(path, &options.with(progress))
     })?)
+}
+
+#[pyfunction]
+pub fn save(
+    py: Python<'_>,
+    tensors: Tensors<'_>,
+    metadata: Metadata,
+    options: &Options,
+) -> PyResult<Vec<u8>> {
+    let (checkpoint, mut out) = (checkpoint(&tensors, metadata)?, Vec::new());
+    threads::run(py, options.threads(), |progress| {
+        checkpoint.encode_into(&options.with(progress), &mut out)
+    })?;
+    Ok(out)
 }
 
 /// Runs the `dusq` command, which handles signals itself.
@@ -69,4 +81,12 @@ pub fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 
 fn json(report: Report) -> PyResult<String> {
     serde_json::to_string(&report).map_err(|error| DusqError::new_err(error.to_string()))
+}
+
+fn checkpoint<'a>(tensors: &'a Tensors<'_>, metadata: Metadata) -> PyResult<Checkpoint<'a>> {
+    let borrowed = tensors.iter().map(|(name, code, shape, values)| {
+        Ok((name.clone(), dtype(code)?, shape.clone(), values.as_slice()?))
+    });
+    Checkpoint::from_tensors(borrowed.collect::<PyResult<Vec<_>>>()?, metadata.as_ref())
+        .map_err(exception)
 }

@@ -14,9 +14,9 @@ mod _native {
     #[pymodule_export]
     use crate::{
         archive::Archive,
-        arrays::{decode, encode},
+        arrays::{decode, encode, encode_into},
         errors::{ArchiveError, DeltaError, DusqError, InputError, OptionError},
-        files::{compress, decompress, main, save},
+        files::{compress, decompress, main, save, save_file},
         options::Options,
     };
 

@@ -114,6 +114,16 @@ def test_contiguous_arrays_are_not_copied(weights):
     assert peak < array.nbytes / 4
 
 
+@pytest.mark.parametrize("codec", ["lossless", "uniform"])
+def test_a_large_archive_is_built_in_place_with_the_same_bytes(weights, monkeypatch, codec):
+    array = weights(2_000_000)
+    expected = dusq.encode(array, codec=codec)
+    monkeypatch.setattr(dusq._arrays, "_LARGEST_REUSED", 0)
+    assert dusq.encode(array, codec=codec) == expected
+    # This archive is larger than the room that is set aside for it.
+    np.testing.assert_array_equal(dusq.decode(dusq.encode(array[:2], codec="lossless")), array[:2])
+
+
 def test_options_have_the_command_lines_names(weights, sqnr):
     array = weights(200_000)
     data = dusq.encode(array, codec="dual", reference_std=float(array.std()), block=128)
@@ -125,6 +135,7 @@ def test_options_have_the_command_lines_names(weights, sqnr):
     [
         ({"codec": "zip"}, "zip"),
         ({"colour": 3}, "colour"),
+        ({"trellis": False}, "trellis"),
         ({"codec": "dual", "block": 9}, "block"),
     ],
 )

@@ -70,6 +70,27 @@ def test_saving_quantizes_matrices_and_reports(weights, sqnr):
     assert Path("m.dusq").stat().st_size in report.values()
 
 
+def test_save_and_load_work_in_memory():
+    data = dusq.save(every_type(), {"a": "b"}, codec="lossless")
+    dusq.save_file(every_type(), "m.dusq", {"a": "b"}, codec="lossless")
+    assert data == Path("m.dusq").read_bytes()
+    assert_same(dusq.load(data, "pt"), every_type())
+
+
+def test_the_tensors_of_a_large_model_are_aligned_and_apart(weights):
+    tensors = {
+        f"{size}.{n}": weights(size) for size in (0, 1, 999_999, 1_100_000) for n in range(5)
+    }
+    data = dusq.save(tensors | {"flags": np.ones(3, bool)}, codec="lossless")
+    for framework in ("np", "pt"):
+        loaded = dusq.load(data, framework)
+        for name, tensor in tensors.items():
+            np.testing.assert_array_equal(loaded[name], tensor, strict=True)
+            assert np.asarray(loaded[name]).flags.aligned
+    # It refuses tensors that share a storage.
+    safetensors.torch.save(loaded)
+
+
 def test_saving_replaces_a_file_unless_told_not_to(weights):
     dusq.save_file({"old": weights(3)}, "m.dusq", codec="lossless")
     dusq.save_file({"new": weights(3)}, "m.dusq", codec="lossless")

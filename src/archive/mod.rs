@@ -16,7 +16,7 @@ pub(crate) use index::{Blob, Index, Stream};
 pub use limits::Limits;
 pub use reader::Archive;
 pub use tensor::Tensor;
-pub(crate) use writer::{Sink, Writer};
+pub(crate) use writer::{FixedSink, Sink, Writer};
 
 pub(crate) fn checksum(bytes: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(bytes)

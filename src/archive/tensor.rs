@@ -127,5 +127,6 @@ impl<'a> Tensor<'a> {
 pub(super) fn allocate<T: bytemuck::Zeroable>(len: u64) -> Result<Vec<T>> {
     let values =
         usize::try_from(len).ok().and_then(|len| bytemuck::allocation::try_zeroed_vec(len).ok());
+    let values = values.inspect(|values: &Vec<T>| crate::prefer_huge_pages(values));
     values.ok_or_else(|| Error::InvalidArgument(format!("there is no memory for {len} values")))
 }

@@ -22,6 +22,28 @@ impl Sink for Vec<u8> {
     }
 }
 
+/// The caller's memory. An archive that does not fit is an error, and sets `overflowed`.
+pub(crate) struct FixedSink<'a> {
+    pub bytes: &'a mut [u8],
+    pub len: usize,
+    pub overflowed: bool,
+}
+
+impl Sink for FixedSink<'_> {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let room = self.bytes[self.len..].get_mut(..bytes.len());
+        self.overflowed = room.is_none();
+        room.ok_or(Error::Cancelled)?.copy_from_slice(bytes);
+        self.len += bytes.len();
+        Ok(())
+    }
+
+    fn rewind(&mut self, len: u64) -> Result<()> {
+        self.len = len as usize;
+        Ok(())
+    }
+}
+
 pub(crate) struct Writer<'a> {
     sink: &'a mut dyn Sink,
     len: u64,

@@ -14,7 +14,7 @@ pub(crate) use items::Item;
 pub(crate) use items::{View, collect};
 pub use report::{PlannedTensor, Report};
 
-use crate::archive::{Index, Sink, Stream, Writer};
+use crate::archive::{FixedSink, Index, Sink, Stream, Writer};
 use crate::checkpoint::{Purpose, Reading};
 use crate::output::OutputFile;
 use crate::plan::{Forecast, Plan, Schedule};
@@ -67,6 +67,14 @@ impl Checkpoint<'_> {
     pub fn encode_into(&self, options: &Options, out: &mut Vec<u8>) -> Result<Report> {
         out.clear();
         self.write(open_base(options)?.as_ref(), options, out)
+    }
+
+    /// Compresses it into the start of `out`, and returns the archive's length, or `None` if it
+    /// does not fit.
+    pub fn encode_into_slice(&self, options: &Options, out: &mut [u8]) -> Result<Option<usize>> {
+        let mut sink = FixedSink { bytes: out, len: 0, overflowed: false };
+        let written = self.write(open_base(options)?.as_ref(), options, &mut sink);
+        if sink.overflowed { Ok(None) } else { written.map(|_| Some(sink.len)) }
     }
 
     fn write(
