@@ -24,7 +24,7 @@ LARGE = 1 << 26
 SMALL = 4096
 
 
-def seconds(work: Callable[[], object], budget: float = 0.3) -> float:
+def seconds(work: Callable[[], object], budget: float = 1) -> float:
     """The median over at least three runs, as the Rust side takes it."""
     times: list[float] = []
     began = time.perf_counter()

@@ -7,7 +7,7 @@ use std::time::Duration;
 use dusq::measure::seconds;
 use dusq::{Codec, Options};
 
-const BUDGET: Duration = Duration::from_millis(300);
+const BUDGET: Duration = Duration::from_secs(1);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> =

@@ -114,12 +114,13 @@ class Slabs:
 
     def take(self, size: int) -> Bytes:
         """Return memory for one tensor."""
-        if size >= self._OWN_ARRAY:
+        if not 0 < size < self._OWN_ARRAY:
             return np.empty(size, np.uint8)
         if self._slab.size < size:
             self._slab = np.empty(self._SLAB, np.uint8)
         taken, self._slab = self._slab[:size], self._slab[size + -size % self._ALIGNMENT :]
-        return taken
+        # The extension checks each view of an array against all the others, unless it looks new.
+        return np.frombuffer(taken.data, np.uint8)
 
 
 def _allocate_numpy(code: str, shape: Sequence[int], slabs: Slabs | None = None) -> Allocated:

@@ -65,6 +65,27 @@ def test_what_is_no_tensor_is_kept_in_the_metadata(sqnr):
     assert kept["state_dict"]["bias"] == {"__tensor__": "state_dict.bias"}
 
 
+def test_a_dictionary_that_is_saved_twice_is_kept_twice():
+    state = {"a": torch.ones(2), "b": torch.zeros(3)}
+    torch.save({"model": state, "ema": state}, "m.pt")
+    dusq.compress("m.pt", "m.dusq")
+    assert sorted(dusq.load_file("m.dusq")) == ["ema.a", "ema.b", "model.a", "model.b"]
+
+
+@pytest.mark.parametrize("codec", ["dual", "lossless"])
+def test_a_file_of_the_older_format_must_be_whole(codec):
+    torch.save(torch.nn.Linear(30, 20).state_dict(), "m.pt", _use_new_zipfile_serialization=False)
+    whole = Path("m.pt").read_bytes()
+    for damaged, named in [
+        (whole[:200], "interrupted download: found 200"),
+        (whole[:-1], "interrupted download"),
+        (whole + whole, f"extra bytes.*expected {len(whole)} bytes"),
+    ]:
+        Path("m.pt").write_bytes(damaged)
+        with pytest.raises(dusq.InputError, match=named):
+            dusq.compress("m.pt", codec=codec)
+
+
 class Trap:
     def __reduce__(self):
         return os.mkdir, ("pickled code ran",)
@@ -77,12 +98,14 @@ class Trap:
         ({"w": torch.ones(3), "trap": Trap()}, "trap.*mkdir"),
         ({"w": torch.eye(3).to_sparse()}, "sparse"),
         ({"a.b": torch.ones(1), "a": {"b": torch.zeros(1)}}, "a.b"),
+        (torch.ones(3), "dictionary"),
         (torch.nn.Linear(3, 3), "state_dict"),
         ({"ema": torch.nn.Linear(3, 3)}, "state_dict"),
     ],
 )
-def test_what_cannot_be_kept_is_refused_by_name_but_lossless_takes_it(saved, named):
-    torch.save(saved, "m.pt")
+@pytest.mark.parametrize("zipped", [True, False])
+def test_what_cannot_be_kept_is_refused_by_name_but_lossless_takes_it(saved, named, zipped):
+    torch.save(saved, "m.pt", _use_new_zipfile_serialization=zipped)
     with pytest.raises(dusq.InputError, match=named):
         dusq.compress("m.pt", "m.dusq", codec="dual")
     assert os.listdir() == ["m.pt"]

@@ -4,20 +4,19 @@ mod names;
 mod options;
 mod rewrite;
 mod side_files;
+mod targets;
 mod write;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use names::Target;
 pub use options::{RestoreOptions, RestoreReport};
 pub use side_files::SideFile;
+use targets::write_targets;
 
 use crate::checkpoint::{File, Purpose, Reading, npy};
-use crate::error::require;
 use crate::manifest::FileKind;
-use crate::output::{OutputFile, OutputFolder};
-use crate::{Archive, Error, Result, parallel};
+use crate::{Archive, Error, Result};
 
 /// Restores the file or folder in the archive `src` to `dst`, which appears whole or not at all.
 ///
@@ -49,16 +48,7 @@ pub fn decompress(
     let scratch;
     if options.rewrites() && files.iter().any(|file| file.kind == FileKind::Views) {
         scratch = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
-        let targets = names::targets(files)?;
-        let path = scratch.path().join(
-            targets.first().filter(|_| !is_folder).map_or(Path::new("folder"), |only| {
-                only.path.file_name().map_or(&*only.path, Path::new)
-            }),
-        );
-        write_targets(&targets, is_folder, &path, &[], options)?;
-        let purpose = if options.only.is_empty() { Purpose::Convert } else { Purpose::Tensors };
-        let reading = Reading { purpose, all_files: true, ..reading };
-        files = reading.open(&path, &[])?.into_files();
+        files = unpack(files, is_folder, scratch.path(), reading, options)?;
     }
     if options.rewrites() {
         files = rewrite::rewrite(files, options)?;
@@ -78,6 +68,20 @@ pub fn decompress(
         .map(|only| extension(only.files[0].kind, &only.files[0].path));
     let (files, seconds) = (targets.len(), started.elapsed().as_secs_f64());
     Ok(RestoreReport { input_bytes, output_bytes, files, tensors, format, seconds })
+}
+
+/// Restores the files into `scratch`, and reads them as any input is read.
+fn unpack(
+    files: Vec<File<'_>>,
+    is_folder: bool,
+    scratch: &Path,
+    reading: Reading,
+    options: &RestoreOptions,
+) -> Result<Vec<File<'static>>> {
+    let path = scratch.join("restored");
+    write_targets(&names::targets(files)?, is_folder, &path, &[], options)?;
+    let purpose = if options.only.is_empty() { Purpose::Convert } else { Purpose::Tensors };
+    Ok(Reading { purpose, all_files: true, ..reading }.open(&path, &[])?.into_files())
 }
 
 /// Where the command restores the archive `src` by default: beside it, as the folder
@@ -116,58 +120,4 @@ fn extension(kind: FileKind, path: &[u8]) -> String {
             known.unwrap_or("bin").into()
         }
     }
-}
-
-/// Returns the size of what was written.
-fn write_targets(
-    targets: &[Target<'_>],
-    is_folder: bool,
-    dst: &Path,
-    inputs: &[PathBuf],
-    options: &RestoreOptions,
-) -> Result<u64> {
-    let progress = &options.progress;
-    progress.start(targets.iter().flat_map(|target| &target.files).map(File::size).sum());
-    let write = |target: &Target<'_>, file: &std::fs::File, path: &Path| {
-        write::write(&target.files, file, path, progress)?;
-        progress.check()?;
-        Ok(file.metadata().map_err(Error::io(path))?.len())
-    };
-    if !is_folder {
-        require(targets.len() == 1, "an archive of one file has none or several")?;
-        let output = OutputFile::create(dst, options.force, inputs)?;
-        let size = write(&targets[0], output.file(), dst)?;
-        return output.commit().map(|()| size);
-    }
-    let paths = targets.iter().map(|target| target.path.clone()).collect();
-    let output = OutputFolder::create(dst, paths, options.force, inputs)?;
-    refuse_older_weights(targets, dst)?;
-    let sizes = parallel::map(targets.iter().collect(), |target| {
-        write(target, &output.add(&target.path)?, &dst.join(&target.path))
-    })?;
-    output.commit().map(|()| sizes.iter().sum())
-}
-
-/// Loaders prefer one file to shards and safetensors to PyTorch's format, so such a file that stays
-/// in the folder would be loaded in place of the restored weights.
-fn refuse_older_weights(targets: &[Target<'_>], dst: &Path) -> Result<()> {
-    const PREFERENCE: [&str; 4] = [
-        "model.safetensors",
-        "model.safetensors.index.json",
-        "pytorch_model.bin",
-        "pytorch_model.bin.index.json",
-    ];
-    for Target { path, .. } in targets {
-        let rank = PREFERENCE.iter().position(|&name| path.ends_with(name)).unwrap_or(0);
-        for preferred in PREFERENCE[..rank].iter().map(|name| path.with_file_name(name)) {
-            if dst.join(&preferred).exists()
-                && targets.iter().all(|target| target.path != preferred)
-            {
-                let reason =
-                    "it would stay, and be loaded in place of the restored weights; move it first";
-                return Err(Error::Output { path: dst.join(preferred), reason: reason.into() });
-            }
-        }
-    }
-    Ok(())
 }

@@ -5,7 +5,7 @@ mod values;
 
 use std::path::Path;
 
-use pytorch_reader::{DType, PytorchReader};
+use pytorch_reader::{DType, PickleError, PytorchError, PytorchReader};
 
 use super::file::Input;
 use super::names::converted_path;
@@ -28,17 +28,12 @@ pub(super) fn is_pytorch(zip: &Zip<'_>) -> bool {
 /// `zip` is `None` for the older format.
 pub(super) fn read(input: &Input<'_>, zip: Option<&Zip<'_>>) -> Result<Vec<File<'static>>> {
     let (path, purpose) = (input.path, input.reading.purpose);
-    let is_script = |member: &Member| member.name.ends_with("/constants.pkl");
-    let reader = if zip.is_some_and(|zip| zip.members.iter().any(is_script)) {
-        Err(unconvertible(path, "it is a TorchScript program; save its state_dict()"))
-    } else {
-        PytorchReader::new(path).map_err(|error| unreadable(path, error))
-    };
-    let reader = match reader {
-        Err(_) if purpose == Purpose::Verbatim && zip.is_some() => {
+    let reader = match parse(input, zip)? {
+        Ok(reader) => reader,
+        Err(_) if purpose == Purpose::Verbatim => {
             return Ok(verbatim::files(input, Vec::new(), Vec::new()));
         }
-        reader => reader?,
+        Err(reason) => return Err(unconvertible(path, &reason)),
     };
 
     let mut notes = Notes::from([("format".into(), "pt".into())]);
@@ -54,6 +49,31 @@ pub(super) fn read(input: &Input<'_>, zip: Option<&Zip<'_>>) -> Result<Vec<File<
     let pieces = safetensors::assemble(pieces, Some(&notes))
         .map_err(|error| unconvertible(path, &error.to_string()))?;
     Ok(vec![File::new(converted_path(input.name), FileKind::Safetensors, pieces)])
+}
+
+/// Fails on a damaged file. For a sound one that cannot be converted, gives the reason.
+fn parse(input: &Input<'_>, zip: Option<&Zip<'_>>) -> Result<Result<PytorchReader, String>> {
+    let is_script = |member: &Member| member.name.ends_with("/constants.pkl");
+    if zip.is_some_and(|zip| zip.members.iter().any(is_script)) {
+        return Ok(Err("it is a TorchScript program; save its state_dict()".into()));
+    }
+    let error = match PytorchReader::new(input.path) {
+        Ok(reader) => return Ok(Ok(reader)),
+        Err(error) => error,
+    };
+    // A zip file has shown that it is whole. The older format has only the parser's word.
+    let is_whole = match &error {
+        PytorchError::Pickle(PickleError::Io(_)) => false,
+        PytorchError::InvalidFormat(reason) => reason.starts_with("Expected a dictionary"),
+        _ => true,
+    };
+    let cause = error.to_string();
+    if is_whole || zip.is_some() {
+        return Ok(Err(format!("it cannot be read as PyTorch weights: {cause:?}")));
+    }
+    let (state, size) =
+        ("it is damaged or truncated, as after an interrupted download", input.source.len());
+    Err(refuse(input.path, format!("{state}: found {size} bytes, and {cause:?}")))
 }
 
 fn keep(input: &Input<'_>, tensors: Vec<(Option<u64>, Piece<'static>)>) -> Vec<File<'static>> {

@@ -12,7 +12,7 @@ use pytorch_reader::{PytorchReader, Tensor};
 
 use crate::checkpoint::file::Input;
 use crate::checkpoint::zipped::Zip;
-use crate::checkpoint::{Piece, digest, refuse, slice, tensor};
+use crate::checkpoint::{Piece, digest, format, refuse, slice, tensor};
 use crate::source::Source;
 use crate::{Result, parallel};
 
@@ -45,6 +45,7 @@ pub(super) fn locate(
         Some(zip) => zip.members.iter().filter_map(|member| member.stored.clone()).collect(),
         None => legacy_storages(&**source, stored, &tensors)?,
     };
+    let end = ranges.last().map_or(source.len(), |last| last.end);
     let hashed = parallel::map(ranges, |range: Range<u64>| {
         let hash = digest(HASH, &*slice(source, range.clone()), progress)?;
         Ok(((range.end - range.start, hash), range.start))
@@ -65,6 +66,14 @@ pub(super) fn locate(
             let room = spill.reserve(key.0)?;
             room.write(0, &bytes).map(|()| (key, Arc::new(room) as Arc<dyn Source>))
         })?);
+    }
+
+    // If every tensor was found, the guesses were right, and what follows must be a storage too.
+    if zip.is_none()
+        && found.iter().all(|(key, _)| offsets.contains_key(key))
+        && next_count(&**source, end)?.is_none()
+    {
+        format::check_size(path, end, source.len())?;
     }
 
     let placed = tensors.iter().zip(found).map(|(read, (key, values))| {
@@ -100,8 +109,9 @@ fn legacy_storages(file: &dyn Source, stored: u64, tensors: &[&Tensor]) -> Resul
         .map(|tensor| (tensor.num_elements() as u64, tensor.byte_len() as u64))
         .collect();
     let (mut ranges, mut next) = (Vec::new(), file.len().saturating_sub(stored));
-    while next + 8 <= file.len() && ranges.len() < tensors.len() {
-        let count: u64 = bytemuck::pod_read_unaligned(&file.read(next..next + 8)?);
+    while ranges.len() < tensors.len()
+        && let Some(count) = next_count(file, next)?
+    {
         let Some(size) = sizes.get(&count).filter(|&size| next + 8 + size <= file.len()) else {
             break;
         };
@@ -109,4 +119,11 @@ fn legacy_storages(file: &dyn Source, stored: u64, tensors: &[&Tensor]) -> Resul
         next += 8 + size;
     }
     Ok(ranges)
+}
+
+/// The element count at `offset`, if a storage can start there.
+fn next_count(file: &dyn Source, offset: u64) -> Result<Option<u64>> {
+    let Some(room) = file.len().checked_sub(offset + 8) else { return Ok(None) };
+    let count: u64 = bytemuck::pod_read_unaligned(&file.read(offset..offset + 8)?);
+    Ok((count <= room).then_some(count))
 }
