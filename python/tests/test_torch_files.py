@@ -3,6 +3,8 @@
 import argparse
 import json
 import os
+from collections import OrderedDict
+from functools import partial
 from pathlib import Path
 
 import dusq
@@ -65,11 +67,25 @@ def test_what_is_no_tensor_is_kept_in_the_metadata(sqnr):
     assert kept["state_dict"]["bias"] == {"__tensor__": "state_dict.bias"}
 
 
-def test_a_dictionary_that_is_saved_twice_is_kept_twice():
-    state = {"a": torch.ones(2), "b": torch.zeros(3)}
-    torch.save({"model": state, "ema": state}, "m.pt")
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_container_that_is_saved_twice_is_kept_or_refused(zipped, protocol):
+    save = partial(torch.save, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    state = torch.nn.Linear(2, 2).state_dict()
+    save({"model": state, "ema": state}, "m.pt")
     dusq.compress("m.pt", "m.dusq")
-    assert sorted(dusq.load_file("m.dusq")) == ["ema.a", "ema.b", "model.a", "model.b"]
+    assert dusq.load_file("m.dusq").keys() == {
+        "ema.bias",
+        "ema.weight",
+        "model.bias",
+        "model.weight",
+    }
+
+    many = {str(number): torch.ones(1) for number in range(100)}
+    for shared in (dict(state), OrderedDict(state), [1, 2]):
+        save({**many, "model": shared, "ema": {"copy": shared}}, "m.pt")
+        with pytest.raises(dusq.InputError, match="ema.copy"):
+            dusq.compress("m.pt", "n.dusq")
 
 
 @pytest.mark.parametrize("codec", ["dual", "lossless"])
@@ -99,8 +115,8 @@ class Trap:
         ({"w": torch.eye(3).to_sparse()}, "sparse"),
         ({"a.b": torch.ones(1), "a": {"b": torch.zeros(1)}}, "a.b"),
         (torch.ones(3), "dictionary"),
-        (torch.nn.Linear(3, 3), "state_dict"),
-        ({"ema": torch.nn.Linear(3, 3)}, "state_dict"),
+        (torch.nn.Linear(3, 3), "state_dict|persistent id"),
+        ({"ema": torch.nn.Linear(3, 3)}, "state_dict|persistent id"),
     ],
 )
 @pytest.mark.parametrize("zipped", [True, False])

@@ -1,5 +1,6 @@
 //! What `torch.save` writes. The pickle is parsed as data, and nothing that it names is called.
 
+mod opcodes;
 mod storages;
 mod values;
 
@@ -38,7 +39,6 @@ pub(super) fn read(input: &Input<'_>, zip: Option<&Zip<'_>>) -> Result<Vec<File<
 
     let mut notes = Notes::from([("format".into(), "pt".into())]);
     if purpose == Purpose::Convert {
-        values::refuse_modules(input, zip, &reader)?;
         notes.extend(values::as_json(path)?.map(|json| (OTHER_VALUES.into(), json)));
     }
     let tensors = storages::locate(input, zip, &reader)?;
@@ -58,7 +58,7 @@ fn parse(input: &Input<'_>, zip: Option<&Zip<'_>>) -> Result<Result<PytorchReade
         return Ok(Err("it is a TorchScript program; save its state_dict()".into()));
     }
     let error = match PytorchReader::new(input.path) {
-        Ok(reader) => return Ok(Ok(reader)),
+        Ok(reader) => return Ok(values::loss(input, zip, &reader)?.map_or(Ok(reader), Err)),
         Err(error) => error,
     };
     // A zip file has shown that it is whole. The older format has only the parser's word.

@@ -6,40 +6,62 @@ use std::path::Path;
 use pytorch_reader::{PickleValue, PytorchReader};
 use serde_json::{Value, json};
 
-use super::{pickle_member, unconvertible, unreadable};
+use super::{opcodes, pickle_member, unconvertible, unreadable};
 use crate::Result;
 use crate::checkpoint::file::Input;
-use crate::checkpoint::slice;
 use crate::checkpoint::zipped::Zip;
+use crate::checkpoint::{Purpose, slice};
 
 /// How the parser names a tensor among other values.
 const TENSOR: &str = "torch.Tensor";
-/// The attribute that every `nn.Module` has, as pickles spell a string before and from protocol 4.
-const MODULE_MARKS: [&[u8]; 2] = [b"X\x08\0\0\0_modules", b"\x8c\x08_modules"];
 
-/// The parser would take a pickled module for its `state_dict()`, and drop its class and settings.
-pub(super) fn refuse_modules(
+/// What the parser has lost of the file, if that matters to the purpose of reading it.
+pub(super) fn loss(
     input: &Input<'_>,
     zip: Option<&Zip<'_>>,
     reader: &PytorchReader,
-) -> Result<()> {
+) -> Result<Option<String>> {
     let stored = reader.metadata().total_data_size.unwrap_or(0) as u64;
     let pickle = match zip.and_then(|zip| Some((zip, pickle_member(zip)?))) {
         Some((zip, member)) => zip.read(member, input.spill, &input.reading.progress)?,
         None => slice(&input.source, 0..input.source.len().saturating_sub(stored)),
     };
-    let pickle = pickle.read(0..pickle.len())?;
-    if MODULE_MARKS.iter().any(|mark| pickle.windows(mark.len()).any(|window| window == *mark)) {
-        return Err(unconvertible(input.path, "it holds a whole nn.Module; save its state_dict()"));
+    let found = opcodes::scan(&pickle.read(0..pickle.len())?);
+    if found.module && input.reading.purpose == Purpose::Convert {
+        return Ok(Some("it holds a whole nn.Module; save its state_dict()".into()));
     }
-    Ok(())
+    let empty = if found.shared_container { first_empty(&root(input.path)?) } else { None };
+    Ok(empty.map(|name| {
+        format!("it holds one dictionary or list twice, so {name:?} may have lost its contents; save a copy there")
+    }))
+}
+
+fn root(path: &Path) -> Result<PickleValue> {
+    PytorchReader::read_pickle_data(path, None).map_err(|error| unreadable(path, error))
+}
+
+/// The name of an empty dictionary or list within `value`.
+fn first_empty(value: &PickleValue) -> Option<String> {
+    let children: BTreeMap<_, _> = match value {
+        PickleValue::Dict(entries) => {
+            entries.iter().map(|(key, child)| (key.clone(), child)).collect()
+        }
+        PickleValue::List(items) => {
+            (0..).map(|index: usize| index.to_string()).zip(items).collect()
+        }
+        _ => return None,
+    };
+    if children.is_empty() {
+        return Some(String::new());
+    }
+    children.into_iter().find_map(|(key, child)| {
+        first_empty(child).map(|rest| if rest.is_empty() { key } else { format!("{key}.{rest}") })
+    })
 }
 
 /// The saved object, with tensors by name. `None` if it is a flat dictionary of tensors.
 pub(super) fn as_json(path: &Path) -> Result<Option<String>> {
-    let root =
-        PytorchReader::read_pickle_data(path, None).map_err(|error| unreadable(path, error))?;
-    let mut json = convert(root, &mut Vec::new(), &mut HashSet::new())
+    let mut json = convert(root(path)?, &mut Vec::new(), &mut HashSet::new())
         .map_err(|reason| unconvertible(path, &reason))?;
     let Some(entries) = json.as_object_mut() else { return Ok(Some(json.to_string())) };
     entries.retain(|key, value| *value != json!({ "__tensor__": key }));
