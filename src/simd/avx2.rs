@@ -168,7 +168,6 @@ impl Simd for Avx2 {
             let [low, high]: [__m128i; 2] = cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(words));
             cast(_mm_packus_epi16(low, high))
         };
-        widen_u16(a: [u16; LANES]) -> I = both!(_mm256_cvtepu16_epi32(cast::<_, [__m128i; 2]>(a)));
         upper_u16(a: I) -> [u16; LANES] = {
             let packed = _mm256_packus_epi32(_mm256_srli_epi32::<16>(a[0]), _mm256_srli_epi32::<16>(a[1]));
             cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(packed))

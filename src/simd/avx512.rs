@@ -111,7 +111,6 @@ impl Simd for Avx512 {
 
         widen_u8(a: wide::u8x16) -> I = _mm512_cvtepu8_epi32(cast(a));
         upper_u8(a: I) -> [u8; LANES] = cast(_mm512_cvtepi32_epi8(_mm512_srli_epi32::<24>(a)));
-        widen_u16(a: [u16; LANES]) -> I = _mm512_cvtepu16_epi32(cast(a));
         upper_u16(a: I) -> [u16; LANES] = {
             let odd_words: [u16; 32] = std::array::from_fn(|word| 2 * word as u16 + 1);
             cast(_mm512_castsi512_si256(_mm512_permutexvar_epi16(cast(odd_words), a)))

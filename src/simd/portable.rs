@@ -152,7 +152,6 @@ impl Simd for Portable {
             let narrow = wide::i16x8::from_i32x8_saturate;
             cast(wide::u8x16::narrow_i16x8(narrow(low), narrow(high)))
         };
-        widen_u16(a: [u16; LANES]) -> I = cast(u32x16::from(u16x16::from_array(a)));
         upper_u16(a: I) -> [u16; LANES] = {
             let [low, high]: [i32x8; 2] = cast(a >> 16_u32);
             let narrow = wide::i16x8::from_i32x8_saturate;

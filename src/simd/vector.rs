@@ -87,7 +87,6 @@ pub(crate) trait Simd: Copy {
     fn widen_u8(self, a: wide::u8x16) -> Self::I32;
     /// The upper 8 bits of each lane.
     fn upper_u8(self, a: Self::I32) -> [u8; LANES];
-    fn widen_u16(self, a: [u16; LANES]) -> Self::I32;
     /// The upper 16 bits of each lane.
     fn upper_u16(self, a: Self::I32) -> [u16; LANES];
     /// Each value as the upper 16 bits of its lane.

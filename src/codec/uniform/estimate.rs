@@ -5,10 +5,9 @@
 
 use super::Settings;
 use super::encode::UniformEncoder;
-use super::fit::{fit_on, plain_head, spread};
+use super::fit::{fit_on, spread};
 use super::head::has_columns;
 use super::rows::{self, Segment, Segments};
-use super::transform::Transform;
 use crate::codec::{CHUNK_LEN, EncodeError, Encoder, Input};
 use crate::entropy::lanes::Lanes;
 use crate::entropy::math::{exp2_eighths, log2};

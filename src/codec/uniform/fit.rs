@@ -67,7 +67,7 @@ pub(super) fn fit_on(
 }
 
 /// The head that `settings` alone call for.
-pub(super) fn plain_head(layout: Layout, settings: &Settings) -> Result<Head> {
+fn plain_head(layout: Layout, settings: &Settings) -> Result<Head> {
     let Settings { step, trellis, entropy: coder, .. } = *settings;
     if !(step > 0.0 && step.is_finite()) {
         return Err(Error::InvalidArgument(format!(

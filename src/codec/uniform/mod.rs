@@ -23,7 +23,7 @@ mod zeros;
 use std::sync::Arc;
 
 pub(crate) use decode::UniformDecoder;
-pub(crate) use estimate::{Estimate, Estimator};
+pub(crate) use estimate::Estimator;
 pub(crate) use fit::fit;
 
 use crate::Coder;
