@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import Any
 
 import dusq
 import numpy as np
@@ -119,7 +120,7 @@ def start(sources: Sequence[Source]) -> Iterator[Row]:
         if source.real
     ]
 
-    def mean_sqnr(**options: float) -> float:
+    def mean_sqnr(**options: Any) -> float:
         codec = Dusq(codec="codebook", **options)
         return fmean(
             sqnr(matrix, [codec.decode(codec.encode(matrix.tensors[0]))]) for matrix in matrices

@@ -20,7 +20,7 @@ Row = dict[str, str | Check]
 
 def faster(ours: float, theirs: float, target: float) -> Check:
     return Check(
-        f"{_figure(ours)} / {_figure(theirs)} = {ours / theirs:.1f}×", ours >= target * theirs
+        f"{_figure(ours)} / {_figure(theirs)} = {_figure(ours / theirs)}×", ours >= target * theirs
     )
 
 

@@ -198,6 +198,15 @@ fn pruned_weights_stay_zero_and_cost_little() {
 }
 
 #[test]
+fn a_dead_channel_gains_no_offset() {
+    let mut values = gaussian(100_000);
+    values[..64].iter_mut().for_each(|value| *value *= 1e-5);
+    for clusters in [32, 64, 256] {
+        assert_eq!(restored(&values, with(clusters))[..64], [0.0; 64], "{clusters} centres");
+    }
+}
+
+#[test]
 fn values_that_are_not_finite_are_unfit() {
     for odd in [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
         let mut values = gaussian(5000);

@@ -131,21 +131,35 @@ impl Survey {
         let points = self.points(input)?;
         let mut centres = points.means(&solve(&points, settings).cuts);
         let middle = self.grid.middle();
-        if self.extent.zeros > input.layout.len / 1000 {
-            pin(&points, &mut centres, -middle);
-        }
         let (low, high) = self.extent.range();
+        let is_pruned = self.extent.zeros > input.layout.len / 1000;
+        let is_cheap = settings.regroup && settings.clusters >= 32 && low <= 0.0 && high >= 0.0;
+        if is_pruned || is_cheap {
+            pin(&points, &mut centres, -middle, if settings.regroup { 50 } else { 0 });
+        }
         Ok(centres.iter().map(|distance| ((middle + distance) as f32).clamp(low, high)).collect())
     }
 }
 
-/// Moves the nearest centre onto `zero`, so that pruned weights stay pruned, unless that costs
-/// more than 0.04 dB.
-fn pin(points: &Points, centres: &mut [f64], zero: f64) {
+/// Moves the nearest centre onto `zero` and lets the others settle for up to `steps`, unless that
+/// costs more than 0.04 dB. Pruned weights then stay pruned, and a dead channel gains no offset
+/// for its batch norm to amplify.
+fn pin(points: &Points, centres: &mut Vec<f64>, zero: f64, steps: usize) {
     let before = points.error_about(centres);
     let nearest = centres.windows(2).take_while(|pair| pair[0].midpoint(pair[1]) < zero).count();
-    let free = std::mem::replace(&mut centres[nearest], zero);
-    if points.error_about(centres) > 1.009 * before {
-        centres[nearest] = free;
+    let mut pinned = centres.clone();
+    pinned[nearest] = zero;
+    for _ in 0..steps {
+        if points.error_about(&pinned) <= 1.001 * before {
+            break;
+        }
+        for (at, run) in points.nearest(&pinned).windows(2).enumerate() {
+            if at != nearest && run[0] < run[1] {
+                pinned[at] = points.mean(run[0], run[1]);
+            }
+        }
+    }
+    if points.error_about(&pinned) <= 1.009 * before {
+        *centres = pinned;
     }
 }
