@@ -14,13 +14,13 @@ use crate::scratch::Scratch;
 use crate::simd::{self, F32, Kernel, Simd};
 use crate::theory::DualMode;
 
-/// The sample is this fraction of the tensor, within the bounds below.
-const SAMPLED: u64 = 64;
+/// The sample is this many times the root of the tensor's length, within the bounds below.
+const SAMPLED: u64 = 32;
 const SAMPLE_LEN: (u64, u64) = (1 << 12, 1 << 16);
 /// Large blocks need a longer sample to show the spread of their variances.
 const FEWEST_BLOCKS: usize = 16;
-/// Rounds of Lloyd's iteration. From a start within 25% they end within 0.01 dB.
-const ROUNDS: usize = 4;
+/// Rounds of Lloyd's iteration. Few will do, since the start is within 15% for usual sources.
+const ROUNDS: usize = 2;
 
 pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<DualEncoder, EncodeError> {
     let sample = sample(input, settings.block.max(GROUP))?;
@@ -40,7 +40,7 @@ pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<DualEncoder,
 
 /// Runs of `span` samples that are not all zeros, since zeros take no step.
 fn sample(input: &Input<'_>, span: usize) -> Result<Vec<f32>> {
-    let len = (input.layout.len / SAMPLED).clamp(SAMPLE_LEN.0, SAMPLE_LEN.1) as usize;
+    let len = (SAMPLED * input.layout.len.isqrt()).clamp(SAMPLE_LEN.0, SAMPLE_LEN.1) as usize;
     let runs = (len / span).max(FEWEST_BLOCKS);
     let mut sample = input.sample(span, runs)?;
     let whole = sample.len() as u64 == input.layout.len;
