@@ -9,7 +9,8 @@
 //! Work runs in the caller's rayon pool. With `default-features = false` the crate only decodes.
 
 #![deny(unsafe_code)]
-#![allow(dead_code, unused_imports)]
+// Each codec keeps its two directions together, and the linker drops the one that is not called.
+#![cfg_attr(not(feature = "encode"), allow(dead_code, unused_imports))]
 
 #[cfg(target_endian = "big")]
 compile_error!("dusq needs a little-endian target");

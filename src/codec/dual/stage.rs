@@ -2,7 +2,7 @@
 //! and each block's energy is summed.
 use bytemuck::Zeroable;
 
-use super::group::{COLUMNS, GROUP, SIGNS, VECTORS, Vectors, rotate};
+use super::group::{COLUMNS, GROUP, SIGNS, Vectors, rotate};
 use crate::scratch::Scratch;
 use crate::simd::{self, Float, Simd};
 
