@@ -17,6 +17,8 @@ from .report import Check, Row, faster
 from .sources import model_tensors
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+# A virtual machine can take several runs to get the pages from its host.
+PATIENCE = 10.0
 
 
 def _bytes_of(tensor: torch.Tensor) -> bytes:
@@ -31,8 +33,8 @@ def _row(model: Path, pages: str, prepare: Callable[[], None]) -> Row:
     original = _bytes_of(whole)
 
     ours = Dusq("pt", codec="lossless")
-    our_encoding, archive = best_time(lambda: ours.encode(whole), prepare)
-    our_decoding, restored = best_time(lambda: ours.decode(archive), prepare)
+    our_encoding, archive = best_time(lambda: ours.encode(whole), prepare, PATIENCE)
+    our_decoding, restored = best_time(lambda: ours.decode(archive), prepare, PATIENCE)
 
     peer, buffer = ZipNn(dtype), bytearray(original)
 
@@ -40,8 +42,8 @@ def _row(model: Path, pages: str, prepare: Callable[[], None]) -> Row:
         buffer[:] = original
         prepare()
 
-    encoding, packed = best_time(lambda: peer.encode(buffer), refill)
-    decoding, unpacked = best_time(lambda: peer.decode(packed), prepare)
+    encoding, packed = best_time(lambda: peer.encode(buffer), refill, PATIENCE)
+    decoding, unpacked = best_time(lambda: peer.decode(packed), prepare, PATIENCE)
     if not _bytes_of(restored) == original == bytes(unpacked):
         raise SystemExit(f"{model} did not come back the same")
     size, their_size = len(archive) / len(original), len(packed) / len(original)

@@ -13,21 +13,20 @@ from .sources import Array, Source
 
 T = TypeVar("T")
 
-FEWEST_RUNS, MOST_RUNS = 3, 7
-PATIENCE = 0.25
-TOO_SLOW_TO_REPEAT = 1.5
+RUNS = 7
 
 
-def best_time(work: Callable[[], T], prepare: Callable[[], None] = lambda: None) -> tuple[float, T]:
-    """The shortest of a few runs, since the first ones pay for cold memory."""
+def best_time(
+    work: Callable[[], T], prepare: Callable[[], None] = lambda: None, patience: float = 0.75
+) -> tuple[float, T]:
+    """The shortest of up to `RUNS` runs, as many as start within `patience` seconds."""
     times: list[float] = []
     while True:
         prepare()
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
-        patience = PATIENCE if len(times) >= FEWEST_RUNS else TOO_SLOW_TO_REPEAT
-        if len(times) == MOST_RUNS or sum(times) > patience:
+        if len(times) == RUNS or sum(times) > patience:
             return min(times), result
         del result
 
