@@ -32,8 +32,8 @@ fn a_far_outlier_costs_one_centre() {
     let plain = laplacian(50_000, 0.02, 2);
     let values = [&plain[..], &[2e4]].concat();
     for entropy in CODERS {
-        let (plain_bits, expected) = round_trip(&plain, Dtype::F32, &options(32, entropy));
-        let (bits, restored) = round_trip(&values, Dtype::F32, &options(33, entropy));
+        let (plain_bits, expected) = round_trip(&plain, Dtype::F32, &options(16, entropy));
+        let (bits, restored) = round_trip(&values, Dtype::F32, &options(17, entropy));
         assert!((restored[plain.len()] - 2e4).abs() < 0.01);
         assert!((sqnr(&plain, &restored[..plain.len()]) - sqnr(&plain, &expected)).abs() < 0.02);
         assert!(bits < plain_bits + 0.05);

@@ -132,19 +132,20 @@ impl Survey {
         let mut centres = points.means(&solve(&points, settings).cuts);
         let middle = self.grid.middle();
         let (low, high) = self.extent.range();
-        let is_pruned = self.extent.zeros > input.layout.len / 1000;
-        let is_cheap = settings.regroup && settings.clusters >= 32 && low <= 0.0 && high >= 0.0;
-        if is_pruned || is_cheap {
-            pin(&points, &mut centres, -middle, if settings.regroup { 50 } else { 0 });
+        let zero = -middle;
+        if settings.regroup && settings.clusters >= 32 && low <= 0.0 && high >= 0.0 {
+            pin(&points, &mut centres, zero, 50, 0.03);
+        } else if self.extent.zeros > input.layout.len / 1000 {
+            pin(&points, &mut centres, zero, if settings.regroup { 50 } else { 0 }, 0.009);
         }
         Ok(centres.iter().map(|distance| ((middle + distance) as f32).clamp(low, high)).collect())
     }
 }
 
 /// Moves the nearest centre onto `zero` and lets the others settle for up to `steps`, unless that
-/// costs more than 0.04 dB. Pruned weights then stay pruned, and a dead channel gains no offset
-/// for its batch norm to amplify.
-fn pin(points: &Points, centres: &mut Vec<f64>, zero: f64, steps: usize) {
+/// adds more than the share `allowed` to the error. Pruned weights then stay pruned, and a dead
+/// channel gains no offset for its batch norm to amplify.
+fn pin(points: &Points, centres: &mut Vec<f64>, zero: f64, steps: usize, allowed: f64) {
     let before = points.error_about(centres);
     let nearest = centres.windows(2).take_while(|pair| pair[0].midpoint(pair[1]) < zero).count();
     let mut pinned = centres.clone();
@@ -159,7 +160,7 @@ fn pin(points: &Points, centres: &mut Vec<f64>, zero: f64, steps: usize) {
             }
         }
     }
-    if points.error_about(&pinned) <= 1.009 * before {
+    if points.error_about(&pinned) <= (1.0 + allowed) * before {
         *centres = pinned;
     }
 }
