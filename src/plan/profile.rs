@@ -10,6 +10,11 @@ use crate::simd::{self, Float, Kernel, LANES, Simd, with_float};
 const MOST_ROWS: u64 = 1 << 20;
 const MOST_COLUMNS: u64 = 1 << 16;
 
+/// A channel below this share of the mean magnitude counts as no smaller.
+pub(super) const DEAD: f32 = 0.125;
+/// Rows' own sizes are told apart much further down.
+const DEEPEST_ROW: f32 = 1.0 / 65536.0;
+
 /// Magnitudes are means of absolute values: outliers sway them little, and they cannot underflow.
 #[derive(Default)]
 pub(super) struct Profile {
@@ -53,21 +58,23 @@ impl Profile {
             nonzero += sums.nonzero;
         })?;
         let mean = rows.iter().sum::<f64>() / nonzero.max(1) as f64;
-        let ((rows, row_bulk), (columns, column_bulk)) = (relative(&rows), relative(&columns));
+        let ((rows, row_bulk), (columns, column_bulk)) =
+            (relative(&rows, DEEPEST_ROW), relative(&columns, DEAD));
         Ok(Self { scale: mean * row_bulk * column_bulk, rows, columns })
     }
 }
 
 /// The log2 of each magnitude's square, less the mean of those, and the ratio of the magnitudes'
 /// geometric mean to their mean. Dead channels must not drag the means down, so zeros are left out
-/// of them, and no magnitude counts as less than an eighth of the mean.
-pub(super) fn relative(magnitudes: &[f64]) -> (Vec<f32>, f64) {
+/// of them and [`DEAD`] applies. No size is that of less than `floor` times the mean.
+pub(super) fn relative(magnitudes: &[f64], floor: f32) -> (Vec<f32>, f64) {
     let live = magnitudes.iter().filter(|&&magnitude| magnitude > 0.0).count().max(1) as f64;
     let mean = magnitudes.iter().sum::<f64>() / live;
-    let log = |&magnitude: &f64| libm::log2f(((magnitude / mean) as f32).max(0.125));
+    let log = |&magnitude: &f64| libm::log2f(((magnitude / mean) as f32).max(floor));
     let logs: Vec<_> = magnitudes.iter().map(log).collect();
+    let dead = libm::log2f(DEAD);
     let live_logs = logs.iter().zip(magnitudes).filter(|&(_, &magnitude)| magnitude > 0.0);
-    let centre = live_logs.map(|(&log, _)| f64::from(log)).sum::<f64>() / live;
+    let centre = live_logs.map(|(&log, _)| f64::from(log.max(dead))).sum::<f64>() / live;
     (logs.iter().map(|log| 2.0 * (log - centre as f32)).collect(), libm::exp2(centre))
 }
 

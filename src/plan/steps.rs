@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::network::Place;
 use super::norms::Norm;
-use super::profile::{Profile, relative};
+use super::profile::{DEAD, Profile, relative};
 use super::request::Coding;
 use super::role::Role;
 use crate::codec::uniform;
@@ -101,13 +101,14 @@ impl Steps {
             Role::Inner => (0.0, slope(outs, -0.5, 1.0), by_input(ins, 0.5)),
             Role::Head => of_head(&profile, inputs.as_deref()),
             Role::Convolution => {
-                let levels = inputs.map_or(Vec::new(), |sizes| relative(&sizes).0);
+                let levels = inputs.map_or(Vec::new(), |sizes| relative(&sizes, DEAD).0);
                 let kernel = ins.len() / levels.len().max(1);
                 let by_tap =
                     levels.iter().flat_map(|level| std::iter::repeat_n(0.67 * level, kernel));
-                (0.0, Vec::new(), by_tap.collect())
+                (0.0, of_faint_rows(outs), by_tap.collect())
             }
-            Role::Embedding | Role::Depthwise | Role::Other => (0.0, Vec::new(), Vec::new()),
+            Role::Depthwise | Role::Other => (0.0, of_faint_rows(outs), Vec::new()),
+            Role::Embedding => (0.0, Vec::new(), Vec::new()),
         };
         let (by_row, by_column) = if transposed { (by_in, by_out) } else { (by_out, by_in) };
         Ok(Self {
@@ -122,6 +123,17 @@ impl Steps {
 /// Sensitivities that follow the sizes of rows or columns, up to a size of `largest`.
 fn slope(sizes: &[f32], slope: f32, largest: f32) -> Vec<f32> {
     sizes.iter().map(|size| slope * size.clamp(-4.0, largest)).collect()
+}
+
+/// A batch norm scales a faint row up to the size of the others, and its errors with it. So below
+/// an eighth of the usual magnitude, a row's step shrinks as the row does.
+fn of_faint_rows(sizes: &[f32]) -> Vec<f32> {
+    let sensitivities: Vec<_> = sizes.iter().map(|size| (-6.0 - size).clamp(0.0, 20.0)).collect();
+    if sensitivities.iter().any(|&sensitivity| sensitivity > 1.0) {
+        sensitivities
+    } else {
+        Vec::new()
+    }
 }
 
 /// The log2 of the mean power of rows over its geometric mean. A few very large rows of queries or
@@ -144,7 +156,7 @@ fn of_head(profile: &Profile, gains: Option<&[f64]>) -> (f64, Vec<f32>, Vec<f32>
     let mut by_column: Vec<_> = profile.columns.iter().map(|size| 0.5 * size).collect();
     let Some(gains) = gains else { return (0.0, by_row, by_column) };
 
-    let ((levels, bulk), width) = (relative(gains), gains.len() as f64);
+    let ((levels, bulk), width) = (relative(gains, DEAD), gains.len() as f64);
     by_column.iter_mut().zip(levels).for_each(|(sum, level)| *sum = (*sum + level).max(-4.0));
     let typical = profile.scale * bulk * gains.iter().sum::<f64>() / width;
     let variance = std::f64::consts::FRAC_PI_2 * typical * typical;

@@ -97,3 +97,17 @@ fn a_model_does_not_shrink_at_few_bits_but_a_lone_array_has_the_least_error() {
     assert_within(slope(Model::transformer()), 0.98..=1.02);
     assert_within(slope(Model::default().weight(name, &[512, 128])), 0.9..=0.96);
 }
+
+#[test]
+fn faint_filters_get_faint_errors() {
+    let mut model =
+        Model::default().weight("conv.weight", &[512, 128, 1, 1]).weight("bias", &[512]);
+    for (at, value) in model.values("conv.weight").iter_mut().enumerate() {
+        // Columns with a mean tempt the codec to subtract it, from dead rows too.
+        let scale = [1e-3, 1e-12].get(at / 128).unwrap_or(&1.0);
+        *value = (*value + [0.02, -0.02][at % 2]) * scale;
+    }
+    let result = model.compress(&Options::default());
+    let noise = |row| result.noise_among("conv.weight", |at| at / 128 == row);
+    assert!(noise(0) < 1e-3 * noise(2) && noise(1) < 1e-5 * noise(2));
+}
