@@ -22,7 +22,7 @@ class Checkpoint:
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
-        return load_file(self.path)
+        return dict(load_file(self.path))
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:

@@ -127,7 +127,7 @@ def quantize(library: Path, type_name: str, tensor: Tensor) -> Quantized:
     padding = -tensor.numel() % _GGML_BLOCK
     values = torch.nn.functional.pad(tensor.flatten().float(), (0, padding))
     blocks = torch.zeros(len(values), dtype=torch.uint8)
-    function = ctypes.CDLL(library).ggml_quantize_chunk
+    function = ctypes.CDLL(str(library)).ggml_quantize_chunk
     function.restype = ctypes.c_size_t
     extent = map(ctypes.c_int64, (0, len(values) // _GGML_BLOCK, _GGML_BLOCK))
     start = time.perf_counter()
@@ -139,7 +139,9 @@ def quantize(library: Path, type_name: str, tensor: Tensor) -> Quantized:
 def _dequantize(library: Path, type_name: str, blocks: Tensor, like: Tensor) -> Tensor:
     values = torch.empty(like.numel() + -like.numel() % _GGML_BLOCK)
     symbol = "dequantize_row_" + type_name.lower().replace("_k", "_K")
-    ctypes.CDLL(library)[symbol](_pointer(blocks), _pointer(values), ctypes.c_int64(len(values)))
+    ctypes.CDLL(str(library))[symbol](
+        _pointer(blocks), _pointer(values), ctypes.c_int64(len(values))
+    )
     return values[: like.numel()].view(like.shape)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -49,16 +50,18 @@ def plot(results: list[Result], path: Path) -> None:
     panels = [(model, rows) for model, rows in _by_model(results) if _curve(rows)]
     columns = min(_COLUMNS, len(panels))
     lines = -(-len(panels) // columns)
-    style = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "0", "text.parse_math": False}
-    with rc_context(style):
+    with rc_context(
+        {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "0", "text.parse_math": False}
+    ):
         figure = Figure(figsize=(max(6, 3.7 * columns), 3 * lines + 0.4), layout="constrained")
-        legend = {}
+        legend: dict[str, Artist] = {}
         for place, (model, rows) in enumerate(panels, start=1):
             axes = figure.add_subplot(lines, columns, place)
             _draw_panel(axes, model, rows)
             handles, labels = axes.get_legend_handles_labels()
             legend.update(zip(labels, handles, strict=True))
-        figure.legend(legend.values(), legend, loc="outside upper center", ncols=6, frameon=False)
+        marks, names = list(legend.values()), list(legend)
+        figure.legend(marks, names, loc="outside upper center", ncols=6, frameon=False)
         figure.savefig(path, metadata={"Date": None})
 
 

@@ -74,7 +74,7 @@ def _timm_images(folder: Path, samples: Samples) -> list[Batch]:
     config = json.loads((folder / "config.json").read_text())["pretrained_cfg"]
     transform = timm.data.create_transform(**timm.data.resolve_data_config(config))
     pixels = torch.stack([transform(image) for image in samples.images()])
-    return [{"x": part} for part in pixels.split(IMAGE_BATCH)]
+    return [{"x": part} for part in torch.split(pixels, IMAGE_BATCH)]
 
 
 def _transcribed_speech(folder: Path, samples: Samples) -> list[Batch]:
@@ -158,7 +158,8 @@ class Subject:
             cosines = torch.cosine_similarity(self.reference.double(), outputs.double())
             return Damage(1 - cosines.mean().item(), cosines.min().item())
         total = 0.0
-        for expected, found in zip(self.reference.split(16), outputs.split(16), strict=True):
+        parts = (torch.split(rows, 16) for rows in (self.reference, outputs))
+        for expected, found in zip(*parts, strict=True):
             p, q = expected.log_softmax(-1), found.log_softmax(-1)
             total += (p.exp() * (p - q)).sum().item()
         same = self.reference.argmax(-1) == outputs.argmax(-1)
