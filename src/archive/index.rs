@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::frame::SIGNATURE_LEN;
-use super::limits::{Limits, within};
+use super::limits::{Limits, Total};
 use crate::codec::{CHUNK_LEN, Layout};
 use crate::delta::Form;
 use crate::error::require;
@@ -12,8 +12,11 @@ use crate::wire::{Put, Reader};
 use crate::{Codec, Dtype, Error, Result};
 
 const MOST_DIMENSIONS: usize = 64;
-/// No codec needs more than this for a chunk, or for a head beside 8 bytes a row and a column.
-const LARGEST_BLOB: u64 = 32 * CHUNK_LEN as u64;
+/// A blob may have this many bytes, and [`BLOB_GROWTH`] more for each value of a chunk, or each row
+/// and column of a head. So the time to read one follows what it decodes to, however often tensors
+/// share it.
+const BLOB_ALLOWANCE: u64 = 1 << 16;
+const BLOB_GROWTH: u64 = 32;
 
 const DELTA: u8 = 0x80;
 const TENSOR: u8 = 1;
@@ -79,7 +82,7 @@ impl Stream {
     }
 
     /// Blobs follow each other from `offset`, so none can overlap another.
-    fn read(reader: &mut Reader<'_>, offset: &mut u64, limits: &Limits) -> Result<Self> {
+    fn read(reader: &mut Reader<'_>, offset: &mut u64, decoded: &mut Total) -> Result<Self> {
         let code: u8 = reader.fixed()?;
         let (codec, dtype) = (Codec::from_code(code & !DELTA)?, read_dtype(reader)?);
         let (rows, row_len) = (reader.varint()?, reader.varint()?);
@@ -87,25 +90,25 @@ impl Stream {
         let size = size
             .filter(|&size| size > 0)
             .ok_or(Error::Damaged("a stream's size is zero or overflows"))?;
-        within("decoded bytes", size, limits.decoded_bytes)?;
+        decoded.add(size)?;
         let layout = Layout { dtype, len: rows * row_len, row_len };
         let base = if code & DELTA != 0 { Some(reader.string()?.to_owned()) } else { None };
         let suits =
             dtype.is_float() || codec == Codec::Lossless && (base.is_none() || dtype.size() <= 8);
         require(suits && dtype == dtype.storage(), "a stream's codec does not suit its dtype")?;
 
-        let mut blob = |largest: u64| -> Result<Blob> {
+        let mut blob = |items: u64| -> Result<Blob> {
             let len = reader.varint()?;
+            let largest = items.saturating_mul(BLOB_GROWTH).saturating_add(BLOB_ALLOWANCE);
             require(len <= largest.min(u32::MAX.into()), "a chunk or head is too long")?;
             let checksum = if len > 0 { reader.fixed()? } else { 0 };
             let start = std::mem::replace(offset, offset.saturating_add(len));
             Ok(Blob { offset: start, len: len as u32, checksum })
         };
-        let head =
-            blob(rows.saturating_add(row_len).saturating_mul(8).saturating_add(LARGEST_BLOB))?;
-        let chunks = (0..layout.len.div_ceil(CHUNK_LEN as u64))
-            .map(|_| blob(LARGEST_BLOB))
-            .collect::<Result<_>>()?;
+        let head = blob(rows.saturating_add(row_len))?;
+        let starts = (0..layout.len).step_by(CHUNK_LEN);
+        let chunks = starts.map(|start| blob((layout.len - start).min(CHUNK_LEN as u64)));
+        let chunks = chunks.collect::<Result<_>>()?;
         Ok(Self { layout, codec, base, head, chunks })
     }
 }
@@ -141,23 +144,27 @@ impl Index {
         let mut manifest = Manifest { folder: flags == 1, ..Manifest::default() };
         let mut index = Self { base_name: reader.string()?.to_owned(), ..Self::default() };
 
-        let (mut offset, mut decoded) = (SIGNATURE_LEN, 0_u64);
+        let decoded = || Total::new("decoded bytes", limits.decoded_bytes);
+        let (mut offset, mut in_streams, mut in_parts) = (SIGNATURE_LEN, decoded(), decoded());
         // A tensor has two streams when a base covers only its first rows.
-        for _ in 0..limited_count(reader, "streams", 0, limits.tensors.saturating_mul(2))? {
-            index.streams.push(Stream::read(reader, &mut offset, limits)?);
+        for _ in 0..Total::new("streams", limits.tensors.saturating_mul(2)).add(reader.varint()?)? {
+            index.streams.push(Stream::read(reader, &mut offset, &mut in_streams)?);
         }
         require(offset == payload_end, "the chunks do not fill the payload")?;
 
-        for _ in 0..limited_count(reader, "files", 0, limits.tensors)? {
+        let mut tensors = Total::new("tensors", limits.tensors);
+        // Whoever lists the tensors repeats a file's path for each.
+        let mut paths = Total::new("bytes of paths", limits.index_bytes);
+        for _ in 0..Total::new("files", limits.tensors).add(reader.varint()?)? {
             let kind: u8 = reader.fixed()?;
             let unknown = || Error::Unsupported(format!("file kind number {kind}"));
             let kind = *FileKind::ALL.get(usize::from(kind)).ok_or_else(unknown)?;
             let (path, member) = (reader.counted()?.to_vec(), reader.string()?.to_owned());
             let first = manifest.parts.len();
-            for _ in 0..limited_count(reader, "tensors", first, limits.tensors)? {
+            for _ in 0..tensors.add(reader.varint()?)? {
                 let (part, streams) = read_part(reader, &index.streams)?;
-                decoded = decoded.saturating_add(part.size());
-                within("decoded bytes", decoded, limits.decoded_bytes)?;
+                in_parts.add(part.size())?;
+                paths.add(path.len() as u64)?;
                 manifest.parts.push(part);
                 index.contents.push(streams);
             }
@@ -176,16 +183,6 @@ impl Index {
         require_distinct_names(&manifest)?;
         Ok((index, manifest))
     }
-}
-
-fn limited_count(
-    reader: &mut Reader<'_>,
-    what: &'static str,
-    so_far: usize,
-    limit: u64,
-) -> Result<u64> {
-    let count = reader.varint()?;
-    within(what, count.saturating_add(so_far as u64), limit).map(|()| count)
 }
 
 fn read_dtype(reader: &mut Reader<'_>) -> Result<Dtype> {
@@ -226,8 +223,10 @@ fn read_part(reader: &mut Reader<'_>, streams: &[Stream]) -> Result<(Part, Vec<u
     let (mut ids, mut held) = (Vec::with_capacity(count), 0_u128);
     for _ in 0..count {
         let id = usize::try_from(reader.varint()?).unwrap_or(usize::MAX);
-        let layout =
-            streams.get(id).ok_or(Error::Damaged("a tensor names a missing stream"))?.layout;
+        let Stream { layout, base, .. } =
+            streams.get(id).ok_or(Error::Damaged("a tensor names a missing stream"))?;
+        // Otherwise one chunk could need two of its base, and so on down a chain of bases.
+        require(ids.is_empty() || base.is_none(), "a tensor's second stream is a delta")?;
         require(layout.dtype == dtype.storage(), "a tensor and its stream differ in dtype")?;
         held += u128::from(layout.size());
         ids.push(id);

@@ -1,5 +1,6 @@
 //! Decoding a range of a part from its streams' chunks.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -17,6 +18,8 @@ use crate::{Dtype, Error, Result, parallel};
 /// Outputs of this many bytes would not stay in the cache anyway.
 const UNCACHED: usize = 24 << 20;
 const DECODERS_KEPT: usize = 32;
+/// A longer head can take more time than a chunk, so it is never read twice.
+const LONG_HEAD: u32 = 1 << 16;
 
 type KeptDecoder = Mutex<Option<(usize, Arc<dyn Decoder>)>>;
 
@@ -26,11 +29,14 @@ pub(super) struct Streams<'a> {
     pub base: Option<Base<'a>>,
     /// By stream number, so that a head is not read again for each chunk.
     decoders: [KeptDecoder; DECODERS_KEPT],
+    long_headed: HashMap<usize, KeptDecoder>,
 }
 
 impl<'a> Streams<'a> {
     pub fn new(source: Box<dyn Source + 'a>, index: Index) -> Self {
-        Self { source, index, base: None, decoders: Default::default() }
+        let long = (0..index.streams.len()).filter(|&id| index.streams[id].head.len > LONG_HEAD);
+        let long_headed = long.map(|id| (id, KeptDecoder::default())).collect();
+        Self { source, index, base: None, decoders: Default::default(), long_headed }
     }
 
     /// Decodes `values` of part number `id` into `out`, which holds just as many of `dtype`.
@@ -138,8 +144,8 @@ impl<'a> Streams<'a> {
 
     fn decoder(&self, id: usize) -> Result<Arc<dyn Decoder>> {
         let stream = &self.index.streams[id];
-        let mut kept =
-            self.decoders[id % DECODERS_KEPT].lock().unwrap_or_else(PoisonError::into_inner);
+        let place = self.long_headed.get(&id).unwrap_or(&self.decoders[id % DECODERS_KEPT]);
+        let mut kept = place.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, decoder)) = kept.as_ref().filter(|(kept, _)| *kept == id) {
             return Ok(decoder.clone());
         }

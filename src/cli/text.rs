@@ -29,6 +29,17 @@ pub(super) fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Every row is padded to the widest cell, so a cell of any length loses its middle.
+fn shortened(cell: &str) -> String {
+    const KEPT: usize = 80;
+    let cell = printable(cell);
+    let mut starts = cell.char_indices().map(|(at, _)| at);
+    match (starts.nth(KEPT), starts.nth_back(KEPT - 1)) {
+        (Some(cut), Some(resumed)) => format!("{}…{}", &cell[..cut], &cell[resumed..]),
+        _ => cell,
+    }
+}
+
 /// A table whose first `left` columns are text, and whose others are numbers.
 pub(super) fn table(
     header: &[&str],
@@ -38,7 +49,7 @@ pub(super) fn table(
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
     table.add_rows(
-        rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()),
+        rows.into_iter().map(|row| row.iter().map(|cell| shortened(cell)).collect::<Vec<_>>()),
     );
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use crate::convert::convert;
 use crate::manifest::Part;
@@ -41,10 +42,16 @@ impl<'a> BaseTensor<'a> {
     }
 }
 
+/// A tensor's number, the dtype that it is read as, and a range of its values.
+type Place = (usize, Dtype, Range<u64>);
+
 /// A base as a decoder uses it.
 pub(crate) struct Base<'a> {
     pub checkpoint: Checkpoint<'a>,
     by_name: HashMap<String, Vec<usize>>,
+    /// The hashes that did not match. If each were computed again, the time would grow
+    /// exponentially along a chain of bases in which files repeat a name.
+    misses: Mutex<HashMap<Place, u64>>,
 }
 
 impl<'a> Base<'a> {
@@ -53,7 +60,7 @@ impl<'a> Base<'a> {
         for (id, _, part) in checkpoint.manifest.tensors() {
             by_name.entry(part.name.clone()).or_default().push(id);
         }
-        Self { checkpoint, by_name }
+        Self { checkpoint, by_name, misses: Mutex::default() }
     }
 
     /// The values with this hash, from whichever file has them under this name.
@@ -64,13 +71,16 @@ impl<'a> Base<'a> {
         values: Range<u64>,
         expected: u64,
     ) -> Result<Option<Bytes<'_>>> {
+        let misses = || self.misses.lock().unwrap_or_else(PoisonError::into_inner);
         for &id in self.by_name.get(name).into_iter().flatten() {
-            let tensor = self.checkpoint.base_tensor(id);
-            if tensor.converts_to(dtype) && values.end <= tensor.part.len() {
+            let (tensor, key) = (self.checkpoint.base_tensor(id), (id, dtype, values.clone()));
+            let may_match = misses().get(&key).is_none_or(|&known| known == expected);
+            if may_match && tensor.converts_to(dtype) && values.end <= tensor.part.len() {
                 let bytes = tensor.read(values.clone(), dtype)?;
-                if hash(&bytes) == expected {
-                    return Ok(Some(bytes));
-                }
+                match hash(&bytes) {
+                    found if found == expected => return Ok(Some(bytes)),
+                    found => misses().insert(key, found),
+                };
             }
         }
         Ok(None)
