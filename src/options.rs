@@ -100,6 +100,6 @@ fn read_design(path: &str) -> std::io::Result<DualMode> {
 }
 
 #[cfg(feature = "cli")]
-fn read_size(text: &str) -> Result<u64, parse_size::Error> {
+pub(crate) fn read_size(text: &str) -> Result<u64, parse_size::Error> {
     parse_size::parse_size(text)
 }

@@ -19,6 +19,8 @@ pub(crate) struct Reading {
     pub purpose: Purpose,
     /// Leave nothing of a folder out.
     pub all_files: bool,
+    /// For an archive, but not for its bases.
+    pub limits: Limits,
     pub progress: Progress,
 }
 
@@ -67,7 +69,8 @@ impl Reading {
     /// is among the others, or beside it under the name that it recorded, and so on.
     pub fn open_base(&self, bases: &[PathBuf]) -> Result<Checkpoint<'static>> {
         let (first, others) = bases.split_first().ok_or(Error::Base("no base is given".into()))?;
-        self.open_chain(first, others.to_vec(), &mut Vec::new())
+        let reading = Self { limits: Limits::default(), ..self.clone() };
+        reading.open_chain(first, others.to_vec(), &mut Vec::new())
     }
 
     fn open_chain(
@@ -112,7 +115,7 @@ impl Reading {
         } else {
             let source = self.source(path)?;
             if format::identify(path, &*source)? == Some(Format::Archive) {
-                let archive = Archive::new(source, &Limits::default())?;
+                let archive = Archive::new(source, &self.limits)?;
                 match archive.base_name().map(|needed| open_base(needed, seen)).transpose()? {
                     Some(base) => archive.with_base(base).into(),
                     None => archive.into(),

@@ -32,6 +32,7 @@ pub fn decompress(
     }
     let reading = Reading {
         mapped: !options.no_mmap,
+        limits: options.limits(),
         progress: options.progress.clone(),
         ..Reading::default()
     };
@@ -89,7 +90,7 @@ fn unpack(
 pub fn restored_path(src: impl AsRef<Path>, options: &RestoreOptions) -> Result<PathBuf> {
     let src = src.as_ref();
     Reading::default().check_is_archive(src)?;
-    let manifest = Archive::open(src)?.manifest;
+    let manifest = Archive::open_with_limits(src, &options.limits())?.manifest;
     let extension = match manifest.files.first().filter(|_| !manifest.folder) {
         None => return Ok(src.with_extension("restored")),
         Some(file) if file.path.is_empty() => {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Dtype, Progress};
+use crate::{Dtype, Limits, Progress};
 
 /// Options of [`decompress`](crate::decompress), named as on the command line.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,9 @@ pub struct RestoreOptions {
     /// Convert float tensors to f32, f16, bf16 or f64.
     #[cfg_attr(feature = "cli", arg(long, value_parser = parse_dtype))]
     pub dtype: Option<Dtype>,
+    /// Refuse an archive that decodes to more than this, such as 20GB; by default, 4TiB.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "SIZE", value_parser = crate::options::read_size))]
+    pub max_size: Option<u64>,
     /// Replace the output if it exists. Other files in a folder stay.
     #[cfg_attr(feature = "cli", arg(short, long))]
     pub force: bool,
@@ -31,6 +34,11 @@ pub struct RestoreOptions {
 }
 
 impl RestoreOptions {
+    pub(super) fn limits(&self) -> Limits {
+        let usual = Limits::default();
+        Limits { decoded_bytes: self.max_size.unwrap_or(usual.decoded_bytes), ..usual }
+    }
+
     pub(super) fn rewrites(&self) -> bool {
         !self.only.is_empty() || self.dtype.is_some()
     }
