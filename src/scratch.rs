@@ -4,6 +4,8 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -32,6 +34,11 @@ impl<T: Pod> Scratch<T> {
         let needed = (len * size_of::<T>()).div_ceil(size_of::<Line>());
         if lines.len() < needed {
             lines = vec![Line::zeroed(); needed];
+        }
+        if cfg!(debug_assertions) {
+            // Different each time, so that a result that depends on old contents shows.
+            static JUNK: AtomicU8 = AtomicU8::new(0);
+            bytemuck::cast_slice_mut(&mut lines[..needed]).fill(JUNK.fetch_sub(1, Relaxed));
         }
         Self { lines, len, element: PhantomData }
     }

@@ -199,3 +199,11 @@ fn crc(bytes: &[u8], bits: u32, polynomial: u64) -> u64 {
     let step = |crc: u64, _| crc >> 1 ^ if crc & 1 == 1 { polynomial } else { 0 };
     ones ^ bytes.iter().fold(ones, |crc, &byte| (0..8).fold(crc ^ u64::from(byte), step))
 }
+
+/// One chunk of a stream that is no delta, in the stream's `dtype`.
+pub fn values(codec: u8, chunk: Chunk, dtype: u8) -> Vec<u8> {
+    match codec {
+        0 => lossless::decode(chunk),
+        _ => lossy(codec, chunk).into_iter().flat_map(|x| finish(x, dtype)).collect(),
+    }
+}

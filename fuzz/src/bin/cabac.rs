@@ -1,0 +1,13 @@
+//! The CABAC decoder, under a head that is always sound.
+
+#![no_main]
+
+use dusq::Coder;
+use dusq_fuzz::harness::chunk::{self, Case, Focus};
+
+const FOCUS: Focus = Focus::Coder(Coder::Cabac);
+
+libfuzzer_sys::fuzz_target!(init: dusq_fuzz::start(|| chunk::seeds(FOCUS)), |input: &[u8]| {
+    dusq_fuzz::choose_level(input);
+    Case::parse(input, FOCUS).check();
+});

@@ -1,0 +1,158 @@
+//! Small archives of every codec and option, fresh from the encoder.
+
+use std::path::Path;
+
+use dusq::{Checkpoint, Codec, Coder, Dtype, Options, bf16, f16};
+use fastrand::Rng;
+
+pub const FLOATS: [Dtype; 4] = [Dtype::F32, Dtype::F16, Dtype::BF16, Dtype::F64];
+
+/// An archive, and the name that it is kept under.
+pub type Sample = (String, Vec<u8>);
+
+/// Kinds of tensor that make encoders take different paths.
+#[derive(Clone, Copy, Debug)]
+pub enum Weights {
+    Plain,
+    /// Rows and columns differ in scale.
+    Scaled,
+    /// Columns have means, and some rows are zero.
+    Embedding,
+    /// Each nine weights in turn are alike.
+    Kernels,
+    /// Nearly all zeros, with a few far outliers.
+    Sparse,
+    /// Five distinct values.
+    Few,
+}
+
+impl Weights {
+    pub const ALL: [Self; 6] =
+        [Self::Plain, Self::Scaled, Self::Embedding, Self::Kernels, Self::Sparse, Self::Few];
+
+    pub fn generate(self, shape: &[u64], seed: u64) -> Vec<f32> {
+        let len = shape.iter().product::<u64>() as usize;
+        let row_len = if shape.len() > 1 { len / shape[0].max(1) as usize } else { len };
+        let (mut rng, mut shared) = (Rng::with_seed(seed), 0.0);
+        let weight = |at: usize| {
+            let (row, column) = (at / row_len, at % row_len);
+            let noise = (rng.f32() - rng.f32()) * rng.f32();
+            0.06 * match self {
+                Self::Plain => noise,
+                Self::Scaled => noise * f32::from(1_u8 << (row % 4) << (column % 5)) / 16.0,
+                Self::Embedding if row % 7 == 3 => 0.0,
+                Self::Embedding => noise + (column % 3) as f32 - 1.0,
+                Self::Kernels => {
+                    shared = if at.is_multiple_of(9) { noise } else { shared };
+                    shared + noise / 8.0
+                }
+                Self::Sparse if rng.u8(..) > 0 => 0.0,
+                Self::Sparse => noise * if rng.u8(..) < 16 { 1e4 } else { 1.0 },
+                Self::Few => (noise * 2.4).round(),
+            }
+        };
+        (0..len).map(weight).collect()
+    }
+}
+
+/// Floats are converted. Other dtypes get the low bytes of a fixed-point number.
+pub fn to_bytes(values: &[f32], dtype: Dtype) -> Vec<u8> {
+    let mut out = Vec::new();
+    for &value in values {
+        match dtype {
+            Dtype::F32 => out.extend(value.to_le_bytes()),
+            Dtype::F16 => out.extend(f16::from_f32(value).to_le_bytes()),
+            Dtype::BF16 => out.extend(bf16::from_f32(value).to_le_bytes()),
+            Dtype::F64 => out.extend(f64::from(value).to_le_bytes()),
+            _ => out.extend(&((value * 1e3) as i128).to_le_bytes()[..size(dtype)]),
+        }
+    }
+    out.truncate(values.len() * dtype.bits() as usize / 8);
+    out
+}
+
+pub fn to_floats(bytes: &[u8], dtype: Dtype) -> impl Iterator<Item = f64> {
+    bytes.chunks(size(dtype)).map(move |value| match dtype {
+        Dtype::F32 => bytemuck::pod_read_unaligned::<f32>(value).into(),
+        Dtype::F16 => f16::from_bits(bytemuck::pod_read_unaligned(value)).into(),
+        Dtype::BF16 => bf16::from_bits(bytemuck::pod_read_unaligned(value)).into(),
+        _ => bytemuck::pod_read_unaligned(value),
+    })
+}
+
+pub fn size(dtype: Dtype) -> usize {
+    dtype.bits().div_ceil(8) as usize
+}
+
+pub fn encode(values: &[f32], dtype: Dtype, shape: &[u64], options: &Options) -> Vec<u8> {
+    let (bytes, mut archive) = (to_bytes(values, dtype), Vec::new());
+    let array = Checkpoint::from_array(dtype, shape, &bytes).unwrap();
+    array.encode_into(options, &mut archive).unwrap();
+    archive
+}
+
+/// Every codec, with each of its options.
+pub fn settings() -> Vec<(&'static str, Options)> {
+    let [lossless, dual, uniform, codebook] =
+        [Codec::Lossless, Codec::Dual, Codec::Uniform, Codec::Codebook].map(Options::new);
+    let (cabac, step) = (Some(Coder::Cabac), Some(0.01));
+    let sixteen = Options { clusters: Some(16), ..codebook.clone() };
+    let plain = Options { plain_lloyd: true, no_upper_bound: true, ..sixteen.clone() };
+    vec![
+        ("lossless", lossless),
+        ("dual", dual.clone()),
+        ("dual-block-16", Options { block: Some(16), ..dual.clone() }),
+        ("dual-block-4096", Options { block: Some(4096), ..dual.clone() }),
+        ("dual-published", Options { reference_std: Some(0.02), ..dual }),
+        ("uniform", uniform.clone()),
+        ("uniform-bits", Options { bits: Some(4.0), ..uniform.clone() }),
+        ("uniform-sqnr", Options { sqnr: Some(12.0), ..uniform.clone() }),
+        ("uniform-step", Options { step, ..uniform.clone() }),
+        ("uniform-no-trellis", Options { step, no_trellis: true, ..uniform.clone() }),
+        ("uniform-cabac", Options { step, entropy: cabac, ..uniform.clone() }),
+        ("uniform-cabac-no-trellis", Options { step, entropy: cabac, no_trellis: true, ..uniform }),
+        ("codebook", codebook),
+        ("codebook-cabac", Options { entropy: cabac, ..sixteen }),
+        ("codebook-plain-lloyd", Options { pdf_factor: Some(0.0), ..plain }),
+    ]
+}
+
+/// An array of a few hundred values under each setting, and then the deltas.
+pub fn small() -> Vec<Sample> {
+    let shape = [15, 20];
+    let values = Weights::Plain.generate(&shape, 1);
+    let arrays = settings().into_iter().zip(FLOATS.into_iter().cycle().skip(2));
+    let arrays = arrays.map(|((name, options), dtype)| {
+        (name.to_owned(), encode(&values, dtype, &shape, &options))
+    });
+    arrays.chain(deltas()).collect()
+}
+
+/// What the deltas are made from.
+pub fn base() -> Vec<u8> {
+    let values = Weights::Plain.generate(&[12, 20], 2);
+    encode(&values, Dtype::F32, &[12, 20], &Options::new(Codec::Lossless))
+}
+
+/// A delta under each codec and dtype. One has more rows than the base, and so two streams.
+fn deltas() -> Vec<Sample> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("base.dusq");
+    std::fs::write(&path, base()).unwrap();
+    let delta = |((&codec, dtype), rows): ((&Codec, Dtype), u64)| {
+        let [base, change] = [2, 3].map(|seed| Weights::Plain.generate(&[rows, 20], seed));
+        let tuned: Vec<_> = base.iter().zip(change).map(|(a, b)| a + b / 20.0).collect();
+        let clusters = (codec == Codec::Codebook).then_some(4);
+        let options = Options { base: vec![path.clone()], clusters, ..Options::new(codec) };
+        (format!("delta-{codec}"), encode(&tuned, dtype, &[rows, 20], &options))
+    };
+    let dtypes = [Dtype::BF16, Dtype::F32, Dtype::F16, Dtype::F64];
+    Codec::ALL.iter().zip(dtypes).zip([12, 14, 12, 12]).map(delta).collect()
+}
+
+/// The archive of the file or folder at `path`, in memory.
+pub fn compress(path: &Path, options: &Options) -> dusq::Result<Vec<u8>> {
+    let archive = path.with_extension("dusq");
+    dusq::compress(path, &archive, &Options { force: true, no_mmap: true, ..options.clone() })?;
+    Ok(std::fs::read(archive).unwrap())
+}
