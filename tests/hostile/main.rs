@@ -10,6 +10,7 @@ mod reference;
 mod chunks;
 mod cost;
 mod damage;
+mod kept;
 mod properties;
 mod refused;
 #[cfg(target_os = "linux")]
