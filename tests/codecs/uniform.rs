@@ -133,6 +133,26 @@ fn tables_follow_the_scale_of_rows_and_columns() {
     }
 }
 
+/// As in the delta of an embedding, few of whose rows were touched.
+#[test]
+fn rows_of_zeros_cost_little_with_or_without_column_means() {
+    let (rows, columns) = (1200, 450);
+    let (noise, means) = (gaussian(rows * columns, 1.0, 5), gaussian(columns, 4.0, 6));
+    for (spacing, share_of_means) in [(61, 0.0), (61, 1.0), (4, 1.0)] {
+        let weight = |at: usize| match at / columns % spacing {
+            0 => noise[at] + share_of_means * means[at % columns],
+            _ => 0.0,
+        };
+        let values: Vec<_> = (0..noise.len()).map(weight).collect();
+        let outcome = run(&values, Dtype::F32, rows, &options(0.05, true, Coder::Rans));
+        // The noise alone takes 5.4 bits.
+        let bits = outcome.bits * spacing as f64;
+        assert!(bits < 9.0, "{bits} bits for each weight of one row in {spacing}");
+        assert!(largest_error(&values, &outcome.restored) < 0.05 * 4.0);
+        assert!(zeros_are_kept(&values, &outcome.restored));
+    }
+}
+
 #[test]
 fn column_means_and_smooth_kernels_cost_little_and_keep_zeros() {
     // Over two chunks, whose edge cuts a kernel and a row.

@@ -123,6 +123,8 @@ struct Survey {
     precision: f64,
     /// The [`activity`] of all values, times the rows.
     active: f64,
+    /// The rows that are not all zeros.
+    live: usize,
 }
 
 impl<'a> Sample<'a> {
@@ -191,8 +193,13 @@ impl<'a> Sample<'a> {
         let (transform, columns) =
             (Transform::new(head, self.layout), self.layout.row_len as usize);
         let zeros = vec![0.0; columns + LANES];
-        let mut survey =
-            Survey { magnitudes: zeros.clone(), values: zeros, precision: 0.0, active: 0.0 };
+        let mut survey = Survey {
+            magnitudes: zeros.clone(),
+            values: zeros,
+            precision: 0.0,
+            active: 0.0,
+            live: 0,
+        };
         let mut values = Scratch::new(self.batch_len() + LANES);
         for (start, bytes) in self.batches() {
             transform.forward(start, bytes, &mut values);
@@ -202,6 +209,7 @@ impl<'a> Sample<'a> {
             if !sums.iter().all(|sum| *sum < INDEX_LIMIT as f32 * columns as f32) {
                 return Err(EncodeError::Unfit);
             }
+            survey.live += sums.iter().filter(|&&sum| sum > 0.0).count();
             survey.active += sums.len() as f64 * activity(&values[..sums.len() * columns], 32);
             simd::run(Add { survey: &mut survey, values: &values, sums: &sums, columns });
         }
@@ -212,7 +220,9 @@ impl<'a> Sample<'a> {
 
     /// The columns' means, if taking them off pays.
     fn means(&self, head: &Head, survey: &Survey) -> Option<Means> {
-        let (rows, sampled) = ((self.layout.len / self.layout.row_len) as f64, self.rows as f64);
+        // Rows of zeros are no evidence of a mean, and gain nothing from one.
+        let sampled = Some(survey.live as f64).filter(|&live| live > 0.0)?;
+        let rows = (self.layout.len / self.layout.row_len) as f64 * sampled / self.rows as f64;
         let mut means: Vec<f32> =
             survey.values.iter().map(|sum| sum / survey.precision as f32).collect();
         // A column's deviation in a typical row is about 1.3 times its mean magnitude.

@@ -129,7 +129,13 @@ impl<T: Float> Kernel for Forward<'_, T> {
                 *out = s.lanes(value);
             }
             let squares = s.add(squares, rows::first(s, (len - 1) % LANES + 1, square));
-            energy += f64::from(s.sum(squares)) * f64::from(step) * f64::from(step);
+            let squares = s.sum(squares);
+            energy += f64::from(squares) * f64::from(step) * f64::from(step);
+            // Zeros are listed wherever there are means, so a row of them need not cancel its means.
+            let is_blank = || weights[..len * T::SIZE].iter().all(|&byte| byte == 0);
+            if means.is_some() && squares == 0.0 && is_blank() {
+                out.fill([0.0; LANES]);
+            }
         }
         energy
     }
