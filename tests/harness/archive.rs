@@ -76,7 +76,8 @@ pub fn restore(input: &[u8]) {
         no_mmap: true,
         ..RestoreOptions::default()
     };
-    let result = dusq::decompress(inner.join("archive"), inner.join("out"), &options);
+    let output = if bytes.len().is_multiple_of(8) { "out.safetensors" } else { "out" };
+    let result = dusq::decompress(inner.join("archive"), inner.join(output), &options);
     let entries = [outer.path(), &inner].map(|folder| folder.read_dir().unwrap().count());
     assert_eq!(entries, [1, 1 + usize::from(result.is_ok())], "{result:?}");
 }
