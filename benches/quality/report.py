@@ -39,7 +39,7 @@ def table(results: list[Result]) -> str:
     for model, rows in _by_model(results):
         for r in rows:
             ours = None if r.tool == "dusq" else damage_at(_curve(rows), r.bits)
-            beside = " | " if ours is None else f"{ours:.2g} | {ours / r.damage:.2f}"
+            beside = " | " if ours is None else f"{ours:.2g} | {ours / r.damage:.2g}"
             figures = f"{r.bits:.2f} | {r.damage:.3g} | {r.agreement:.4f} | {beside}"
             lines.append(f"| {model} | {r.tool} {r.setting} | {figures} |")
     return "\n".join(lines) + "\n"
@@ -79,9 +79,11 @@ def _draw_panel(axes: Axes, model: str, rows: list[Result]) -> None:
         draw(tool, (r for r in rows if r.tool == tool), marks, _GREEN)
     for r in ggml:
         name = r.setting.removesuffix(" mix")
-        # IQ4_XS lies just left of Q4_K, so their labels point away from each other.
-        offset, side = ((2, 4), "right") if r.setting == "IQ4_XS" else ((4, 0), "left")
-        axes.annotate(name, (r.bits, r.damage), offset, textcoords="offset points", size=7, ha=side)
+        # IQ4_XS lies just left of Q4_K, so its label goes below.
+        offset = (-2 if "mix" in r.setting else -10, -10) if name == "IQ4_XS" else (7, 5)
+        axes.annotate(
+            name, (r.bits, r.damage), offset, textcoords="offset points", size=7, ha="center"
+        )
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()

@@ -3,7 +3,7 @@
 //! A *sensitivity* is the log2 of the damage that one weight's squared error does, where errors are
 //! taken relative to the tensor's scale. Two more of it earn a tensor one more bit. The constants
 //! here and in `steps.rs` are rounded fits to the Fisher information of language, vision, audio and
-//! embedding models. Change them only on evidence from all four; `docs/quality.md` says how.
+//! embedding models. Change them only on evidence from all four, from `benches/quality`.
 
 use std::collections::{HashMap, HashSet};
 
