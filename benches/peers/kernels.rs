@@ -15,7 +15,7 @@ const STD: f32 = 0.02;
 
 /// Billions of weights a second.
 fn speed(len: usize, pool: &ThreadPool, work: impl FnMut() + Send) -> f64 {
-    let budget = Duration::from_millis(if len == LARGE { 80 } else { 10 });
+    let budget = Duration::from_millis(if len == LARGE { 120 } else { 10 });
     len as f64 / pool.install(|| seconds(budget, work)) / 1e9
 }
 
@@ -47,15 +47,7 @@ pub fn run(types: &[ggml::Type]) -> dusq::Result<()> {
     println!("Billions of weights a second.\n");
     println!("| | encode | decode | decode in cache | encode, 2 threads | decode, 2 threads |");
     println!("| --- | --- | --- | --- | --- | --- |");
-    let [read, read_two] =
-        [0, 1].map(|pool| speed(LARGE, &pools[pool], || read_pass(bytemuck::cast_slice(&values))));
-    let [fill, fill_two] = [0, 1]
-        .map(|pool| speed(LARGE, &pools[pool], || fill_pass(bytemuck::cast_slice_mut(&mut out))));
-    let cached = speed(SMALL, &pools[0], || fill_pass(bytemuck::cast_slice_mut(&mut out[..SMALL])));
-    print_row(
-        "plain read, plain fill",
-        Speeds { encode: read, decode: fill, cached, encode_two: read_two, decode_two: fill_two },
-    );
+    print_row("plain read, plain fill", limits(&values, &mut out, &pools));
     let (best, ternary) = peers(types, &values, &mut out, &pools[0]);
 
     let mut ratios = Vec::new();
@@ -64,6 +56,8 @@ pub fn run(types: &[ggml::Type]) -> dusq::Result<()> {
     for level in SimdLevel::available() {
         level.force()?;
         for (setting, options) in [("fitted", &fitted), ("published", &published)] {
+            // On a shared host the speed of memory drifts within a run.
+            let limit = limits(&values, &mut out, &pools);
             let single = dual(&values, options, &mut out, &pools)?;
             let [half, brain] = [
                 dual(&halves, options, &mut out, &pools)?,
@@ -77,14 +71,14 @@ pub fn run(types: &[ggml::Type]) -> dusq::Result<()> {
                 [
                     single.encode / best.encode,
                     single.encode / ternary,
-                    single.encode / read,
-                    single.decode / fill,
+                    single.encode / limit.encode,
+                    single.decode / limit.decode,
                     single.decode / best.decode,
                     single.cached / best.cached,
                     half.encode.min(brain.encode) / single.encode,
                     half.decode.min(brain.decode) / single.decode,
                     single.encode_two / single.encode,
-                    single.encode_two / read_two,
+                    single.encode_two / limit.encode_two,
                 ],
             ));
         }
@@ -115,6 +109,14 @@ const TARGETS: [(&str, &str); 10] = [
     ("encode, 2 threads / 1", "1.7, or the next"),
     ("encode / plain read, 2 threads", "0.85"),
 ];
+
+fn limits(values: &[f32], out: &mut [f32], pools: &[ThreadPool; 2]) -> Speeds {
+    let (values, out) = (bytemuck::cast_slice(values), bytemuck::cast_slice_mut(out));
+    let [encode, encode_two] = [0, 1].map(|pool| speed(LARGE, &pools[pool], || read_pass(values)));
+    let [decode, decode_two] = [0, 1].map(|pool| speed(LARGE, &pools[pool], || fill_pass(out)));
+    let cached = speed(SMALL, &pools[0], || fill_pass(&mut out[..4 * SMALL]));
+    Speeds { encode, decode, cached, encode_two, decode_two }
+}
 
 fn dual<T: Element>(
     values: &[T],

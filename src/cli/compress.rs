@@ -7,7 +7,7 @@ use crate::{Codec, Error, Options, PlannedTensor, Report, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The checkpoint
+    /// A model folder, or a safetensors, NumPy or PyTorch file
     input: PathBuf,
     /// The archive to write [default: NAME.dusq, beside the input]
     #[arg(short, long)]
@@ -86,7 +86,7 @@ fn summary(report: &Report, output: &Path, options: &Options) -> String {
     } else if options.codec == Some(Codec::Dual) && report.lossy {
         lines.push("Two bits a weight ruin a pretrained model, so keep the original. dual suits deltas (--base).".into());
     } else if report.tensors > 1 && report.estimated_sqnr_db.is_some_and(|db| db < RUINOUS_SQNR) {
-        lines.push("So few bits badly damage a pretrained model, so keep the original.".into());
+        lines.push("So few bits badly damage a pretrained model; keep the original.".into());
     }
     if !report.left_out.is_empty() {
         lines.push(format!(

@@ -163,7 +163,8 @@ impl<V: Float, B: Float, O: Float, const ADD: bool> Kernel for Combine<'_, V, B,
         );
         let mut out = self.out.chunks_exact_mut(O::VECTOR);
         for ((values, base), out) in values.zip(base).zip(&mut out) {
-            simd::prefetch(values, 16 << 10);
+            simd::prefetch(values, 8 << 10);
+            simd::prefetch_page(values);
             O::store(s, Self::combine(s, V::load(s, values, 0), B::load(s, base, 0)), out, 0);
         }
         O::store_partial(s, rest, out.into_remainder());

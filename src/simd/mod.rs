@@ -52,6 +52,15 @@ pub(crate) fn prefetch(bytes: &[u8], offset: usize) {
     }
 }
 
+/// For a loop that takes `piece` after piece of memory, each a power of two in size: once a page,
+/// touches a page far ahead, whose address is then translated before the loop gets there.
+#[inline(always)]
+pub(crate) fn prefetch_page(piece: &[u8]) {
+    if piece.as_ptr().addr() % 4096 < piece.len() {
+        prefetch(piece, 80 << 10);
+    }
+}
+
 /// The result of `work`, which must be the same on every level.
 #[cfg(test)]
 pub(crate) fn same_on_every_level<T: PartialEq>(work: impl Fn() -> T) -> T {

@@ -7,7 +7,7 @@ use crate::scratch::Scratch;
 use crate::simd::{self, Float, Simd};
 
 /// How far ahead of the loads memory is requested, in bytes.
-const PREFETCH: usize = 16 << 10;
+const PREFETCH: usize = 8 << 10;
 /// Groups in a strip as a rule, and in the largest block.
 const STRIP: usize = 16;
 const LONGEST_STRIP: usize = 32;
@@ -109,6 +109,7 @@ impl<S: Simd> Strip<S> {
         for (i, ((group, slot), sum)) in whole.zip(&mut *staged).zip(&mut self.squares).enumerate()
         {
             prefetch::<T>(values, i);
+            simd::prefetch_page(group);
             (*slot, *sum) = stager.group::<T>(s, group, rotated);
         }
         let sums = &self.squares[..len.div_ceil(GROUP)];
