@@ -197,8 +197,10 @@ impl Tally {
                 low = high.min(cell as f64 + 0.5);
             }
             let far = density * (high - low);
-            bits += far * log2(count / density);
-            error += far / 12.0;
+            if far > 0.0 {
+                bits += far * log2(count / density);
+                error += far / 12.0;
+            }
         }
         let signs = zeros + self.bins.iter().sum::<f64>() - cells[0];
         bits += cells.into_iter().map(information).sum::<f64>() + signs;

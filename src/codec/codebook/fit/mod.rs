@@ -146,21 +146,24 @@ impl Survey {
 /// adds more than the share `allowed` to the error. Pruned weights then stay pruned, and a dead
 /// channel gains no offset for its batch norm to amplify.
 fn pin(points: &Points, centres: &mut Vec<f64>, zero: f64, steps: usize, allowed: f64) {
-    let before = points.error_about(centres);
+    let mut cuts = points.nearest(centres);
+    let before = points.error_between(&cuts, centres);
     let nearest = centres.windows(2).take_while(|pair| pair[0].midpoint(pair[1]) < zero).count();
     let mut pinned = centres.clone();
     pinned[nearest] = zero;
+    points.follow(&pinned, &mut cuts);
     for _ in 0..steps {
-        if points.error_about(&pinned) <= 1.001 * before {
+        if points.error_between(&cuts, &pinned) <= 1.001 * before {
             break;
         }
-        for (at, run) in points.nearest(&pinned).windows(2).enumerate() {
+        for (at, run) in cuts.windows(2).enumerate() {
             if at != nearest && run[0] < run[1] {
                 pinned[at] = points.mean(run[0], run[1]);
             }
         }
+        points.follow(&pinned, &mut cuts);
     }
-    if points.error_about(&pinned) <= (1.0 + allowed) * before {
+    if points.error_between(&cuts, &pinned) <= (1.0 + allowed) * before {
         *centres = pinned;
     }
 }

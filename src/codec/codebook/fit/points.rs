@@ -90,9 +90,22 @@ impl Points {
         [0].into_iter().chain(centres.windows(2).map(cut)).chain([self.values.len()]).collect()
     }
 
+    /// Makes `cuts` those of [`Self::nearest`] again, which is quicker if the centres moved little.
+    pub fn follow(&self, centres: &[f64], cuts: &mut [usize]) {
+        for (pair, cut) in centres.windows(2).zip(&mut cuts[1..]) {
+            let (edge, (below, above)) = (pair[0].midpoint(pair[1]), self.values.split_at(*cut));
+            *cut += above.iter().take_while(|&&value| value <= edge).count();
+            *cut -= below.iter().rev().take_while(|&&value| value > edge).count();
+        }
+    }
+
     /// The squared error when each point goes to the nearest of `centres`.
     pub fn error_about(&self, centres: &[f64]) -> f64 {
-        let cuts = self.nearest(centres);
+        self.error_between(&self.nearest(centres), centres)
+    }
+
+    /// The squared error when each run goes to its one of `centres`.
+    pub fn error_between(&self, cuts: &[usize], centres: &[f64]) -> f64 {
         let runs = cuts.windows(2).zip(centres).filter(|(run, _)| run[0] < run[1]);
         runs.map(|(run, centre)| {
             let offset = self.mean(run[0], run[1]) - centre;
