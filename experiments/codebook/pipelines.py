@@ -21,8 +21,7 @@ UNIFORM_LEVELS = (32, 128, 512, 2048)
 class Pipeline:
     """How every tensor of a network is coded."""
 
-    # "exact"; "uniform"; a codebook by Lloyd's iteration alone, from a start with "both" bounds
-    # or the "lower" one; or the codebook codec's "default", which then regroups the clusters.
+    # "exact"; "uniform"; or a codebook from a start with "both" bounds or only the "lower" one.
     kind: str
     levels: int = 0
     # Empty where it does not apply, as in the CSV file.
@@ -32,12 +31,13 @@ class Pipeline:
         if self.kind == "uniform":
             low, high = tensor.aminmax()
             return {"codec": "uniform", "step": float(high - low) / self.levels, "no_trellis": True}
-        options: dict[str, Any] = {"codec": "codebook", "clusters": self.levels}
-        if self.kind != "default":
-            options["pdf_factor"] = self.pdf_factor
-            options["no_upper_bound"] = self.kind == "lower"
-            options["plain_lloyd"] = True
-        return options
+        return {
+            "codec": "codebook",
+            "clusters": self.levels,
+            "pdf_factor": self.pdf_factor,
+            "no_upper_bound": self.kind == "lower",
+            "plain_lloyd": True,
+        }
 
     def apply(self, stored: Tensors) -> tuple[Tensors, int, float]:
         """The decoded tensors, their size in bytes, and the quantized ones' mean SQNR.
@@ -82,13 +82,12 @@ def grid(
     both: tuple[float, ...] = (0.0, 0.5, 1.0),
     lower: tuple[float, ...] = (),
 ) -> list[Pipeline]:
-    """Every start at every size. A grid that tries the lower bound has the codec's default too."""
+    """Every start at every size; `both` and `lower` are each kind's PDF factors."""
     return [
         Pipeline("exact"),
         *(Pipeline("uniform", levels) for levels in uniform),
         *(Pipeline("both", k, factor) for factor in both for k in clusters),
         *(Pipeline("lower", k, factor) for factor in lower for k in clusters),
-        *(Pipeline("default", k) for k in clusters if lower),
     ]
 
 
@@ -96,7 +95,7 @@ FULL_GRID = grid(both=(0.0, 0.25, 0.5, 0.75, 1.0), lower=(0.5, 1.0))
 # By whether the network is large, and whether it is low-rank: costlier inputs get fewer settings.
 GRIDS = {
     (False, False): FULL_GRID,
-    (True, False): grid(lower=(0.5,)),
+    (True, False): grid(),
     (False, True): grid(clusters=(16, 256)),
-    (True, True): grid(uniform=UNIFORM_LEVELS[1:], clusters=(64,)),
+    (True, True): grid(uniform=(128, 512), clusters=(64,), both=(0.5,)),
 }

@@ -1,6 +1,7 @@
 """The results as SVG plots."""
 
 import io
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from .networks import USE_CASES
 from .pipelines import CLUSTERS
 from .results import Results, Row
 from .tables import CODEBOOKS
+
+# Points, and the style that they are drawn in.
+Curve = tuple[list[Row], dict[str, Any]]
 
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7")
 # Text stays text, and ticks go without marks, which keeps the files small.
@@ -39,6 +43,9 @@ def panels(rows: int, columns: int) -> tuple[Figure, list[list[Axes]]]:
 
 def logarithmic(axes: Axes) -> None:
     axes.set_yscale("log")
+    # Whole decades, so that at least two are labelled.
+    low, high = (math.log10(limit) for limit in axes.dataLim.intervaly)
+    axes.set_ylim(10 ** math.floor(low - 0.05), 10 ** math.ceil(high + 0.05))
     axes.yaxis.set_major_locator(LogLocator(numticks=5))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_locator(NullLocator())
@@ -46,7 +53,9 @@ def logarithmic(axes: Axes) -> None:
 
 def save(figure: Figure, path: Path) -> None:
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(
+        handles, labels, loc="outside upper center", ncols=(len(labels) + 1) // 2, frameon=False
+    )
     svg = io.StringIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     # A tenth of a point is fine enough; labels and styles keep their digits.
@@ -58,25 +67,25 @@ def shorten(attribute: re.Match[str]) -> str:
     return re.sub(r"(\.\d)\d+", r"\1", " ".join(attribute[0].split()))
 
 
-def by_size(row: list[Axes], name: str, curves: list[tuple[list[Row], dict[str, Any]]]) -> None:
-    """A network's three measures against size. Each curve is its points and their style."""
+def by_size(row: list[Axes], name: str, curves: list[Curve]) -> None:
+    """A network's three measures against size."""
     case = USE_CASES[name]
     measures = {"sqnr": "SQNR (dB)", "score": case.score, "drift": case.drift}
-    logarithmic(row[2])
     for axes, (key, label) in zip(row, measures.items(), strict=True):
         axes.set(title=name, xlabel="bits a weight", ylabel=label)
         for points, style in curves:
             axes.plot([point["bits"] for point in points], [p[key] for p in points], **style)
+    logarithmic(row[2])
 
 
 def originals(names: list[str], sizes: Results, path: Path) -> None:
     figure, grid = panels(len(names), 3)
     for row, name in zip(grid, names, strict=True):
         uniform = sizes.where(network=name, energy=1, kind="uniform")
-        curves = [(uniform, {"label": "uniform", "color": "black"})]
-        for (label, codebook), color in zip(CODEBOOKS.items(), COLORS, strict=True):
+        curves: list[Curve] = [(uniform, {"label": "uniform", "color": "black"})]
+        for (label, codebook), color in zip(CODEBOOKS.items(), COLORS, strict=False):
             points = sizes.where(network=name, energy=1, **codebook)
-            curves.append((points, {"label": label, "color": color}))
+            curves.append((points, {"label": label, "color": color, "marker": "s", "ms": 4}))
         by_size(row, name, curves)
     save(figure, path)
 
@@ -88,7 +97,7 @@ def low_rank(names: list[str], sizes: Results, path: Path) -> None:
         for point, energy in enumerate(USE_CASES[name].energies):
             for label, kind, marks in [
                 ("uniform", {"kind": "uniform"}, {}),
-                ("F = 0.5", CODEBOOKS["F = 0.5"], {"linestyle": "", "marker": "s"}),
+                ("F = 0.5", CODEBOOKS["F = 0.5"], {"linestyle": "", "marker": "s", "ms": 4}),
             ]:
                 style = {"label": f"point {point + 1}, {label}", "color": COLORS[point], **marks}
                 curves.append((sizes.where(network=name, energy=energy, **kind), style))

@@ -22,7 +22,9 @@ class Results:
         self.rows = [{k: parse(cell) for k, cell in row.items()} for row in csv.DictReader(lines)]
 
     def where(self, **wanted: Any) -> list[Row]:
-        return [row for row in self.rows if wanted.items() <= row.items()]
+        """The matching rows: originals first, and each input's from few levels to many."""
+        rows = [row for row in self.rows if wanted.items() <= row.items()]
+        return sorted(rows, key=lambda row: (-row["energy"], row.get("levels", 0)))
 
     def add(self, rows: Sequence[Row]) -> None:
         with self.path.open("a", newline="") as file:

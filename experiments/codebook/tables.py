@@ -10,13 +10,12 @@ from .networks import USE_CASES
 from .pipelines import CLUSTERS
 from .results import Results, Row
 
-# The codebooks that every original network gets, by heading.
+# The codebooks that the tables and plots show, by heading.
 CODEBOOKS: dict[str, Row] = {
     "F = 0": {"kind": "both", "pdf_factor": 0.0},
     "F = 0.5": {"kind": "both", "pdf_factor": 0.5},
     "F = 1": {"kind": "both", "pdf_factor": 1.0},
     "F = 0.5, lower bound only": {"kind": "lower", "pdf_factor": 0.5},
-    "codec's default": {"kind": "default"},
 }
 
 

@@ -71,7 +71,7 @@ fn only_ordered_finite_bounds_make_a_range() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(64))]
+    #![proptest_config(crate::common::seeded(64))]
 
     #[test]
     fn any_range_gives_an_optimal_design(low in -300.0..-100.0, log_width in -0.99..2.6) {
