@@ -11,7 +11,7 @@ use super::group::{
 };
 use super::head::Head;
 use super::zeros::ZeroRuns;
-use crate::codec::{Decoder, Layout, Output};
+use crate::codec::{CHUNK_LEN, Decoder, Layout, Output};
 use crate::simd::{self, Float, Kernel, Simd, with_float};
 use crate::wire::Reader;
 use crate::{Dtype, Result};
@@ -132,6 +132,10 @@ impl<T: Float> Decode<'_, T> {
         }
         let outs = self.out.bytes.chunks_exact_mut(GROUP * T::SIZE);
         for ((index, codes), out) in (self.first..).zip(self.codes).zip(outs) {
+            if WRITE == STREAM {
+                // The next chunk follows this one, and its checksum would otherwise wait on memory.
+                simd::prefetch(codes, CHUNK_LEN / 4);
+            }
             let first_block = (index * GROUP) >> block.ilog2();
             let modes = if SPLIT {
                 // A group's bits never straddle a byte, and the last byte is padded.
