@@ -162,9 +162,9 @@ impl<V: Float, B: Float, O: Float, const ADD: bool> Kernel for Combine<'_, V, B,
             B::load_partial(s, base.remainder()),
         );
         let mut out = self.out.chunks_exact_mut(O::VECTOR);
-        for ((values, base), out) in values.zip(base).zip(&mut out) {
+        for (index, ((values, base), out)) in values.zip(base).zip(&mut out).enumerate() {
             simd::prefetch(values, 8 << 10);
-            simd::prefetch_page(values);
+            simd::prefetch_page(self.values, index * V::VECTOR);
             O::store(s, Self::combine(s, V::load(s, values, 0), B::load(s, base, 0)), out, 0);
         }
         O::store_partial(s, rest, out.into_remainder());

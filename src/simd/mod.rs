@@ -52,12 +52,12 @@ pub(crate) fn prefetch(bytes: &[u8], offset: usize) {
     }
 }
 
-/// For a loop that takes `piece` after piece of memory, each a power of two in size: once a page,
-/// touches a page far ahead, whose address is then translated before the loop gets there.
+/// For a loop whose `offset` into `bytes` rises by a power of two: once a page, touches a page far
+/// ahead, whose address is then translated before the loop and its prefetches get there.
 #[inline(always)]
-pub(crate) fn prefetch_page(piece: &[u8]) {
-    if piece.as_ptr().addr() % 4096 < piece.len() {
-        prefetch(piece, 80 << 10);
+pub(crate) fn prefetch_page(bytes: &[u8], offset: usize) {
+    if offset.is_multiple_of(4096) {
+        prefetch(bytes, offset + (76 << 10));
     }
 }
 

@@ -109,7 +109,6 @@ impl<S: Simd> Strip<S> {
         for (i, ((group, slot), sum)) in whole.zip(&mut *staged).zip(&mut self.squares).enumerate()
         {
             prefetch::<T>(values, i);
-            simd::prefetch_page(group);
             (*slot, *sum) = stager.group::<T>(s, group, rotated);
         }
         let sums = &self.squares[..len.div_ceil(GROUP)];
@@ -141,6 +140,7 @@ impl<S: Simd> Strip<S> {
 #[inline(always)]
 pub(super) fn prefetch<T: Float>(strip: &[u8], step: usize) {
     let bytes = GROUP * T::SIZE / 2;
+    simd::prefetch_page(strip, step * bytes);
     for line in 0..bytes / 64 {
         simd::prefetch(strip, strip.len() / 2 + PREFETCH + step * bytes + 64 * line);
     }
