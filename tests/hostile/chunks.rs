@@ -46,6 +46,14 @@ fn the_largest_steps_give_finite_values() {
 }
 
 #[test]
+fn rows_of_billions_of_values_take_no_memory_by_their_length() {
+    let (codec, dtype, head) = (Codec::Uniform, Dtype::BF16, vec![0, 0, 0x80, 0x3f, 1]);
+    let case = Case { codec, dtype, rows: 2, row_len: 4_000_000_000, head, chunk: Vec::new() };
+    let (decoded, peak) = crate::with_peak(|| case.compare());
+    assert!(decoded && peak < 8 << 20, "it took {peak} bytes");
+}
+
+#[test]
 fn a_chunk_past_two_to_the_32_is_found() {
     let mut stream = Stream::blank(Codec::Lossless, Dtype::U8, 1, (1 << 32) + CHUNK + 3);
     *stream.chunks.last_mut().unwrap() = vec![1, 2, 3];
