@@ -72,7 +72,7 @@ proptest! {
         // Among a few values, zeros too few for a run can take most of the error.
         let floor = match len - run.len() { 4000.. => 8.5, 128.. => 5.0, _ => 0.0 };
         prop_assert!(measured > floor, "{measured} dB");
-        if run.len() >= 64 && (run.end <= CHUNK || run.start >= CHUNK) {
+        if run.len() >= 64 {
             prop_assert!(decoded[run].iter().all(|&value| value == 0.0));
         }
     }
@@ -175,6 +175,18 @@ fn a_few_live_rows_among_zeros_are_fitted_and_the_zeros_cost_nothing() {
         values.iter().zip(&decoded).all(|(&original, &decoded)| original != 0.0 || decoded == 0.0)
     );
     assert!(archive.len() < 4000, "{} bytes", archive.len());
+}
+
+#[test]
+fn zeros_that_a_chunks_edge_cuts_off_a_run_stay_zero() {
+    let len = 2 * CHUNK + 9;
+    let mut values = laplacian(len, 1.0, 9);
+    let runs = [CHUNK - 3..CHUNK + 70, 2 * CHUNK - 60..len];
+    runs.iter().for_each(|run| values[run.clone()].fill(0.0));
+    let bytes = to_bytes(&values, Dtype::F32);
+    let decoded = checked_round_trip(&bytes, Dtype::F32, &[len as u64], &fitted(128)).1;
+    let decoded = to_floats(&decoded, Dtype::F32);
+    assert!(runs.into_iter().flatten().all(|sample| decoded[sample] == 0.0));
 }
 
 #[test]

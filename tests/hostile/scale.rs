@@ -94,10 +94,7 @@ impl Model {
             let (mut before, mut after) = (Vec::new(), Vec::new());
             for (row, weights) in self.filled_rows() {
                 if self.spacing > 1 && row > 0 {
-                    // `dual` lists no run under 64, such as what a chunk's edge cuts off a row.
-                    let edge = if codec == Codec::Dual { 63 } else { 0 };
-                    let zeros = &read(row - 1)[edge..self.row_len as usize - edge];
-                    assert!(zeros.iter().all(|&x| x == 0.0), "row {row}");
+                    assert!(read(row - 1).iter().all(|&x| x == 0.0), "row {row}");
                 }
                 before.extend(weights);
                 after.extend(read(row));

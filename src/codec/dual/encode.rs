@@ -19,6 +19,8 @@ pub(crate) struct DualEncoder {
     pub(super) dtype: Dtype,
     pub(super) head: Head,
     pub(super) threshold: f32,
+    /// Whether it may depart from the published quantizer for a few zeros at a chunk's end.
+    pub(super) fitted: bool,
     /// The decoder's steps over the encoder's.
     pub(super) gain: f32,
     /// Of one sample, on average, in the fixed sample.
@@ -36,9 +38,12 @@ impl Encoder for DualEncoder {
         let mut codes = Scratch::<Codes>::new(len.div_ceil(GROUP));
         let mut modes = vec![0; self.head.mode_bytes(len)];
         let (encoder, bits) = (self, modes.view_bits_mut());
-        let zeros = with_float!(self.dtype, T => {
+        let mut zeros = with_float!(self.dtype, T => {
             simd::run(Encode::<T> { encoder, values, codes: &mut codes, modes: bits, float: PhantomData })
         })?;
+        if self.fitted {
+            with_float!(self.dtype, T => zeros.add_ends::<T>(values));
+        }
 
         zeros.write(out);
         out.extend_from_slice(&modes);

@@ -33,6 +33,7 @@ pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<DualEncoder,
         dtype: input.layout.dtype,
         head: Head { block: settings.block, rotated: fitted.rotated, steps },
         threshold: threshold as f32,
+        fitted: settings.given.is_none(),
         gain: if settings.given.is_some() { 1.0 } else { settings.gain },
         estimate: fitted.distortion,
     })

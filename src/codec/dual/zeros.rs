@@ -40,18 +40,21 @@ impl ZeroRuns {
         if self.0.last().is_some_and(|run| sample <= run.end) {
             return;
         }
-        let is_zero = |value: &&[u8]| {
-            value[T::SIZE - 1] << 1 == 0 && value[..T::SIZE - 1].iter().all(|&b| b == 0)
-        };
-        let (before, after) = values.split_at(sample * T::SIZE);
-        // Long runs are skipped a cache line at a time.
-        let blank = 64 * after.as_chunks().0.iter().take_while(|line| **line == [0; 64]).count();
-        let start = sample - before.rchunks_exact(T::SIZE).take_while(is_zero).count();
-        let end = sample
-            + blank / T::SIZE
-            + after[blank..].chunks_exact(T::SIZE).take_while(is_zero).count();
-        if end - start >= SHORTEST {
-            self.0.push(start..end);
+        let run = around::<T>(values, sample);
+        if run.len() >= SHORTEST {
+            self.0.push(run);
+        }
+    }
+
+    /// Adds short runs at the chunk's two ends, where it may have cut them off longer ones.
+    pub fn add_ends<T: Float>(&mut self, values: &[u8]) {
+        let is_short = |run: &Range<usize>| (1..SHORTEST).contains(&run.len());
+        let (first, last) = (around::<T>(values, 0), around::<T>(values, values.len() / T::SIZE));
+        if is_short(&last) && last != first {
+            self.0.push(last);
+        }
+        if is_short(&first) {
+            self.0.insert(0, first);
         }
     }
 
@@ -78,12 +81,27 @@ impl ZeroRuns {
         for _ in 0..reader.count()? {
             let start = end.saturating_add(reader.varint()?);
             end = start.saturating_add(reader.varint()?);
+            let shortest = if start == 0 || end == len as u64 { 1 } else { SHORTEST as u64 };
             require(
-                end <= len as u64 && end - start >= SHORTEST as u64,
+                end <= len as u64 && end - start >= shortest,
                 "a run of zeros is out of range",
             )?;
             runs.push(start as usize..end as usize);
         }
         Ok(Self(runs))
     }
+}
+
+/// The zeros on both sides of the place before `sample`.
+fn around<T: Float>(values: &[u8], sample: usize) -> Range<usize> {
+    let is_zero = |value: &&[u8]| {
+        value[T::SIZE - 1] << 1 == 0 && value[..T::SIZE - 1].iter().all(|&b| b == 0)
+    };
+    let (before, after) = values.split_at(sample * T::SIZE);
+    // Long runs are skipped a cache line at a time.
+    let blank = 64 * after.as_chunks().0.iter().take_while(|line| **line == [0; 64]).count();
+    let start = sample - before.rchunks_exact(T::SIZE).take_while(is_zero).count();
+    let end =
+        sample + blank / T::SIZE + after[blank..].chunks_exact(T::SIZE).take_while(is_zero).count();
+    start..end
 }
