@@ -3,6 +3,12 @@
 use crate::error::require;
 use crate::{Error, Result};
 
+/// Up to eight bytes as a number.
+#[inline(always)]
+pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
 /// A cursor over untrusted bytes.
 pub(crate) struct Reader<'a>(pub &'a [u8]);
 

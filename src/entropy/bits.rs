@@ -1,8 +1,8 @@
-//! Bit fields and Rice codes, for the short lists of numbers that describe a chunk or a tensor.
+//! Bit fields and Rice codes, for short lists of numbers.
 
 use crate::Result;
 use crate::error::require;
-use crate::wire::Reader;
+use crate::wire::{Reader, little_endian};
 
 /// A Rice code with this many leading zeros escapes to a number of any size.
 const LONGEST_RUN: u32 = 12;
@@ -49,34 +49,40 @@ fn rice_parameter(values: &[i32]) -> (u64, u32) {
 /// Appends bits to bytes, lowest first. The last byte is padded with zeros.
 pub(crate) struct BitWriter<'a> {
     out: &'a mut Vec<u8>,
-    /// Unused bits in the last byte.
-    spare: u32,
+    /// The bytes of `out` that are complete.
+    full: usize,
+    /// The bits after them, and their number.
+    pending: u64,
+    count: u32,
 }
 
 impl<'a> BitWriter<'a> {
     pub fn new(out: &'a mut Vec<u8>) -> Self {
-        Self { out, spare: 0 }
+        Self { full: out.len(), out, pending: 0, count: 0 }
     }
 
-    /// The low `count` bits of `value`.
-    pub fn bits(&mut self, value: u32, count: u32) {
-        let (mut value, mut count) = (u64::from(value) % (1 << count), count);
-        if let Some(last) = self.out.pop_if(|_| self.spare > 0) {
-            value = value << (8 - self.spare) | u64::from(last);
-            count += 8 - self.spare;
-        }
-        self.out.extend_from_slice(&value.to_le_bytes()[..count.div_ceil(8) as usize]);
-        self.spare = count.wrapping_neg() % 8;
+    /// The low `count` bits of `value`, 56 at most.
+    #[inline(always)]
+    pub fn bits(&mut self, value: impl Into<u64>, count: u32) {
+        self.pending |= (value.into() % (1 << count)) << self.count;
+        self.count += count;
+        // Storing a whole word needs no loop.
+        self.out.truncate(self.full);
+        self.out.extend_from_slice(&self.pending.to_le_bytes());
+        self.out.truncate(self.full + self.count.div_ceil(8) as usize);
+        self.full += self.count as usize / 8;
+        self.pending >>= self.count & !7;
+        self.count %= 8;
     }
 
     pub fn flag(&mut self, value: bool) {
-        self.bits(value.into(), 1);
+        self.bits(value, 1);
     }
 
     /// Exp-Golomb, for a value under 2³¹.
     pub fn unsigned(&mut self, value: u32) {
         let width = (value + 1).ilog2();
-        self.bits(1 << width, width + 1);
+        self.bits(1_u32 << width, width + 1);
         self.bits(value + 1, width);
     }
 
@@ -94,7 +100,7 @@ impl<'a> BitWriter<'a> {
             if run < LONGEST_RUN {
                 self.bits((value << 1 | 1) << run, run + 1 + parameter);
             } else {
-                self.bits(0, LONGEST_RUN);
+                self.bits(0_u32, LONGEST_RUN);
                 self.unsigned(run - LONGEST_RUN);
                 self.bits(value, parameter);
             }
@@ -116,17 +122,17 @@ impl<'a> BitReader<'a> {
 
     /// The next 57 bits or more, with zeros past the end.
     #[inline]
-    fn peek(&self) -> u64 {
+    pub fn peek(&self) -> u64 {
         let rest = &self.bytes[self.at / 8..];
         let word = match rest.first_chunk() {
             Some(word) => u64::from_le_bytes(*word),
-            None => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+            None => little_endian(rest),
         };
         word >> (self.at % 8)
     }
 
     #[inline]
-    fn skip(&mut self, count: u32) -> Result<()> {
+    pub fn skip(&mut self, count: u32) -> Result<()> {
         require(count as usize <= self.left(), "a field runs past the end of its data")?;
         self.at += count as usize;
         Ok(())

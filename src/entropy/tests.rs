@@ -4,6 +4,7 @@ use rand_distr::StudentT;
 use super::rans::{decode_bytes, encode_bytes};
 use super::*;
 use crate::simd::same_on_every_level;
+use crate::wire::Reader;
 
 const LENS: [usize; 12] = [0, 1, 2, 15, 33, 100, 257, 1025, 4097, 20_001, 65_536, 70_003];
 
@@ -57,9 +58,9 @@ fn bytes_come_back_and_end_where_they_should() {
                 encode_bytes(&symbols, &mut bytes);
                 assert!(bytes.len() <= len + 1);
                 bytes.push(77);
-                let (mut rest, mut out) = (&bytes[..], vec![9; len]);
-                decode_bytes(&mut rest, &mut out).unwrap();
-                assert!(out == symbols && rest == [77], "{len} {scale}");
+                let (mut rest, mut out) = (Reader(&bytes), vec![9; len]);
+                decode_bytes(&mut rest, &mut out, &[]).unwrap();
+                assert!(out == symbols && rest.0 == [77], "{len} {scale}");
                 bytes
             });
         }
@@ -74,11 +75,12 @@ fn damaged_runs_are_refused_alike_on_every_level() {
     Coder::Rans.encode(&values, &mut of_indices);
     encode_bytes(&symbols, &mut of_bytes);
     type Decode<'a> = &'a dyn Fn(&[u8]) -> Option<Vec<i32>>;
-    let decodes: [Decode<'_>; 2] =
-        [&|run| decoded(Coder::Rans, run, values.len()).ok(), &|mut run| {
-            let mut out = vec![0; symbols.len()];
-            decode_bytes(&mut run, &mut out).ok().map(|()| out.into_iter().map(i32::from).collect())
-        }];
+    let decodes: [Decode<'_>; 2] = [&|run| decoded(Coder::Rans, run, values.len()).ok(), &|run| {
+        let mut out = vec![0; symbols.len()];
+        decode_bytes(&mut Reader(run), &mut out, &[])
+            .ok()
+            .map(|()| out.into_iter().map(i32::from).collect())
+    }];
     for (run, decode) in [of_indices, of_bytes].into_iter().zip(decodes) {
         let mut refused = 0;
         for at in 0..run.len() {

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{Pod, cast};
 
-use super::vector::operations;
+use super::vector::{last_index, operations};
 use super::{Kernel, LANES, Simd};
 
 #[derive(Clone, Copy)]
@@ -54,12 +54,6 @@ const fn shuffles<const BYTES: usize>(collect: bool) -> [[u8; BYTES]; 256] {
         at += 1;
     }
     table
-}
-
-/// The bound that makes a gather safe.
-#[inline(always)]
-pub(super) fn last_index(table: &[i32]) -> i32 {
-    i32::try_from(table.len().wrapping_sub(1)).expect("a table has from 1 to 2³¹ entries")
 }
 
 impl Simd for Avx2 {
@@ -192,7 +186,7 @@ impl Simd for Avx2 {
     fn gather(self, table: &[i32], index: I) -> I {
         // SAFETY: the token proves the instructions, and no index exceeds the table's last.
         unsafe {
-            let [low, high] = both!(_mm256_min_epu32(index; _mm256_set1_epi32(last_index(table))));
+            let [low, high] = both!(_mm256_and_si256(index; _mm256_set1_epi32(last_index(table))));
             let table = table.as_ptr();
             [_mm256_i32gather_epi32::<4>(table, low), _mm256_i32gather_epi32::<4>(table, high)]
         }

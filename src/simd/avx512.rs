@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{Pod, cast};
 
-use super::vector::operations;
+use super::vector::{last_index, operations};
 use super::{Kernel, LANES, Simd, avx2};
 
 #[derive(Clone, Copy)]
@@ -132,9 +132,9 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn gather(self, table: &[i32], index: I) -> I {
-        let last = self.splat_i(avx2::last_index(table));
+        let last = self.splat_i(last_index(table));
         // SAFETY: the token proves the instructions, and no index exceeds the table's last.
-        unsafe { _mm512_i32gather_epi32::<4>(_mm512_min_epu32(index, last), table.as_ptr()) }
+        unsafe { _mm512_i32gather_epi32::<4>(self.and(index, last), table.as_ptr()) }
     }
 
     #[inline(always)]

@@ -75,7 +75,7 @@ pub(crate) trait Simd: Copy {
     /// Bit `k` is lane `k` of the mask.
     fn mask_bits(self, mask: Self::Mask) -> u32;
 
-    /// `table[index]` for each lane. An index out of range reads the last entry.
+    /// `table[index % table.len()]` for each lane. The length is a power of two.
     fn gather(self, table: &[i32], index: Self::I32) -> Self::I32;
     /// Deals `words` in order to the lanes of `mask`, each of which becomes `a << 16 | word`.
     /// Also returns how many were dealt.
@@ -92,7 +92,7 @@ pub(crate) trait Simd: Copy {
     /// Each value as the upper 16 bits of its lane.
     fn raise_u16(self, a: [u16; LANES]) -> Self::I32;
     fn widen_f16(self, a: [u16; LANES]) -> Self::F32;
-    /// Rounds to nearest, ties to even.
+    /// Rounds to nearest, ties to even. The only NaN in `a` is `f32::NAN`.
     fn narrow_f16(self, a: Self::F32) -> [u16; LANES];
 
     /// Stores `value`, of 32 or 64 bytes, around the cache if the back end and the alignment of
@@ -150,6 +150,12 @@ pub(crate) trait Simd: Copy {
         self.with_bits(self.and(self.bits(a), self.splat_i(i32::MAX)))
     }
 
+    /// As [`Self::shl_each`], for results under 2¹⁶.
+    #[inline(always)]
+    fn shl_small(self, a: Self::I32, bits: Self::I32) -> Self::I32 {
+        self.shl_each(a, bits)
+    }
+
     /// The low `bits` bits of each lane.
     #[inline(always)]
     fn low_bits(self, a: Self::I32, bits: u32) -> Self::I32 {
@@ -183,6 +189,13 @@ pub(crate) trait Simd: Copy {
     fn select(self, mask: Self::Mask, yes: Self::F32, no: Self::F32) -> Self::F32 {
         self.with_bits(self.select_i(mask, self.bits(yes), self.bits(no)))
     }
+}
+
+/// The mask that makes a gather safe.
+#[inline(always)]
+pub(super) fn last_index(table: &[i32]) -> i32 {
+    debug_assert!(table.len().is_power_of_two());
+    i32::try_from(table.len().wrapping_sub(1)).expect("a table has from 1 to 2³¹ entries")
 }
 
 /// Defines back-end methods from their bodies, so that each takes one line.

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::wire::little_endian;
+
 #[derive(Default)]
 pub(super) struct Findings {
     /// An `nn.Module`, which the parser takes for its `state_dict()`.
@@ -22,12 +24,16 @@ pub(super) fn scan(mut pickles: &[u8]) -> Findings {
             // BINPUT, LONG_BINPUT, and MEMOIZE, which takes the next number.
             b'q' | b'r' | 0x94 => {
                 if follows_container {
-                    containers.insert(if opcode == 0x94 { remembered } else { number(argument) });
+                    containers.insert(if opcode == 0x94 {
+                        remembered
+                    } else {
+                        little_endian(argument)
+                    });
                 }
                 remembered += 1;
             }
             // BINGET and LONG_BINGET.
-            b'h' | b'j' => found.shared_container |= containers.contains(&number(argument)),
+            b'h' | b'j' => found.shared_container |= containers.contains(&little_endian(argument)),
             // BINUNICODE and SHORT_BINUNICODE.
             b'X' | 0x8c => found.module |= argument == b"_modules",
             // STOP.
@@ -44,7 +50,7 @@ pub(super) fn scan(mut pickles: &[u8]) -> Findings {
 /// An opcode and its argument, whose sizes Python's `pickletools` lists.
 fn next<'a>(bytes: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
     let opcode = *bytes.split_off_first()?;
-    let mut counted = |width: usize| usize::try_from(number(bytes.split_off(..width)?)).ok();
+    let mut counted = |width: usize| usize::try_from(little_endian(bytes.split_off(..width)?)).ok();
     let len = match opcode {
         b'K' | b'h' | b'q' | 0x80 | 0x82 => 1,
         b'M' | 0x83 => 2,
@@ -62,8 +68,4 @@ fn next<'a>(bytes: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
 
 fn lines(bytes: &[u8], count: usize) -> usize {
     bytes.split_inclusive(|&byte| byte == b'\n').take(count).map(<[u8]>::len).sum()
-}
-
-fn number(little_endian: &[u8]) -> u64 {
-    little_endian.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }

@@ -11,7 +11,7 @@ mod tests;
 use super::distinct::Distinct;
 use super::{Decoder, Distortion, EncodeError, Encoder, Layout, Output};
 use crate::error::require;
-use crate::wire::Reader;
+use crate::wire::{Reader, little_endian};
 use crate::{Dtype, Error, Result};
 
 // A chunk's first byte, unless the chunk is as long as its values and simply holds them.
@@ -92,13 +92,7 @@ fn is_repetitive(values: &[u8], word_size: usize) -> bool {
     // The stride is odd so that it does not keep to one column.
     let sample = values.chunks_exact(size).step_by((groups / 512) | 1).take(512);
     let mut distinct = Distinct::new(sample.len() / 2);
-    groups >= 16 && sample.map(word_from).all(|group| distinct.add(group).is_some())
-}
-
-/// Up to eight bytes as a little-endian number.
-#[inline(always)]
-fn word_from(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    groups >= 16 && sample.map(little_endian).all(|group| distinct.add(group).is_some())
 }
 
 /// Calls `$function` with the size of `$word` as its const parameter.

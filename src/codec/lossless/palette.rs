@@ -1,11 +1,11 @@
 //! Chunks with at most 256 distinct words, such as masks and weights that were once quantized.
 
-use super::{by_size, word_from};
+use super::by_size;
 use crate::codec::distinct::Distinct;
 use crate::entropy::rans;
 use crate::error::require;
 use crate::scratch::Scratch;
-use crate::wire::Reader;
+use crate::wire::{Reader, little_endian};
 use crate::{Dtype, Result};
 
 pub(super) fn encode(word: Dtype, values: &[u8], out: &mut Vec<u8>) -> Option<()> {
@@ -21,7 +21,7 @@ fn write<const SIZE: usize>(values: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let mut palette = Distinct::new(256);
     let mut indices = Scratch::<u8>::new(words.len());
     for (index, word) in indices.iter_mut().zip(words) {
-        *index = palette.add(word_from(word))? as u8;
+        *index = palette.add(little_endian(word))? as u8;
     }
     out.push((palette.values.len() - 1) as u8);
     palette.values.iter().for_each(|word| out.extend(&word.to_le_bytes()[..SIZE]));
@@ -36,7 +36,7 @@ fn read<const SIZE: usize>(mut reader: Reader<'_>, out: &mut [u8]) -> Result<()>
     palette[..listed.len()].copy_from_slice(listed);
 
     let mut indices = Scratch::<u8>::new(out.len() / SIZE);
-    rans::decode_bytes(&mut reader.0, &mut indices)?;
+    rans::decode_bytes(&mut reader, &mut indices, out)?;
     let largest = indices.iter().fold(0, |largest, &index| index.max(largest));
     require(largest <= last, "a palette index is out of range")?;
     for (out, &index) in out.as_chunks_mut().0.iter_mut().zip(indices.iter()) {

@@ -62,7 +62,7 @@ pub(super) fn read<'a: 'b, 'b>(
     match reader.fixed()? {
         RAW => return reader.take(room.len()),
         CONSTANT => room.fill(reader.fixed()?),
-        SINGLES => rans::decode_bytes_before(needed, &mut reader.0, room)?,
+        SINGLES => rans::decode_bytes(reader, room, needed)?,
         PAIRS => read_pairs(reader, room, needed)?,
         _ => return Err(Error::Damaged("a byte plane has an unknown form")),
     }
@@ -126,7 +126,7 @@ fn read_pairs(reader: &mut Reader<'_>, out: &mut [u8], needed: &[u8]) -> Result<
     require(shift <= 4, "a byte plane's nibbles are shifted too far")?;
     let (paired, odd) = out.as_chunks_mut();
     let mut pairs = Scratch::<u8>::new(paired.len());
-    rans::decode_bytes_before(needed, &mut reader.0, &mut pairs)?;
+    rans::decode_bytes(reader, &mut pairs, needed)?;
     simd::run(Unpack { base, shift, pairs: &pairs, out: paired });
     odd.copy_from_slice(reader.take(odd.len())?);
 

@@ -4,10 +4,10 @@
 //! profits from a narrow range of exponents, from gains close to 1, from a sign that never changes
 //! and from low bits that are always zero.
 
-use super::{by_size, word_from};
+use super::by_size;
+use crate::entropy::bits::{BitReader, BitWriter};
 use crate::error::require;
-use crate::scratch::Scratch;
-use crate::wire::{Put, Reader};
+use crate::wire::{Put, Reader, little_endian};
 use crate::{Dtype, Result};
 
 /// A quotient this large is not written in unary: the whole distance follows instead.
@@ -31,7 +31,7 @@ fn low(value: u64, width: u32) -> u64 {
 }
 
 fn write<const SIZE: usize>(is_float: bool, values: &[u8], out: &mut Vec<u8>) {
-    let words = values.as_chunks::<SIZE>().0.iter().map(|word| word_from(word));
+    let words = values.as_chunks::<SIZE>().0.iter().map(|word| little_endian(word));
     let top = 8 * SIZE as u32 - 1;
     let (any, all) = words.clone().fold((0, u64::MAX), |(any, all), word| (any | word, all & word));
     let signed = is_float && (any ^ all) >> top == 1;
@@ -54,22 +54,19 @@ fn write<const SIZE: usize>(is_float: bool, values: &[u8], out: &mut Vec<u8>) {
 
     out.extend([dropped as u8 | if signed { SIGNED } else { 0 }, shift as u8]);
     out.put_fixed(centre as u16);
-    let mut buffer = Scratch::<u8>::new(words.len() * (SIZE + 2) + 16);
-    let mut bits = BitWriter { bytes: &mut buffer, full: 0, pending: 0, count: 0 };
+    let mut bits = BitWriter::new(out);
     for word in words {
         let distance = distance(word >> dropped);
         let quotient = (distance >> shift).min(ESCAPE.into()) as u32;
         let sign = word >> top & u64::from(signed);
         let (before, stop) = (u32::from(signed) + quotient, u32::from(quotient < ESCAPE));
-        bits.put(sign | u64::from(stop) << before, before + stop);
+        let (prefix, used) = (sign | u64::from(stop) << before, before + stop);
         let kept = if quotient == ESCAPE { width } else { shift };
-        bits.put(low(distance, kept.min(32)), kept.min(32));
+        bits.bits(prefix | distance << used, used + kept.min(32));
         if SIZE > 4 {
-            bits.put(low(distance, kept) >> 32, kept.saturating_sub(32));
+            bits.bits(distance >> 32, kept.saturating_sub(32));
         }
     }
-    let len = bits.full + usize::from(bits.count > 0);
-    out.extend_from_slice(&buffer[..len]);
 }
 
 /// Up to about a hundred of `words`, from all along them.
@@ -100,52 +97,23 @@ fn read<const SIZE: usize>(mut reader: Reader<'_>, out: &mut [u8]) -> Result<()>
     let width = top + 1 - signed - dropped;
     let centre = u64::from(reader.fixed::<u16>()?) << width.saturating_sub(16);
 
-    let (bytes, mut at) = (reader.0, 0);
+    let mut bits = BitReader::new(reader.0);
     for out in out.as_chunks_mut::<SIZE>().0 {
-        let start = bits_from(bytes, at);
+        let start = bits.peek();
         let quotient = (start >> signed | 1 << ESCAPE).trailing_zeros();
         let used = signed + quotient + u32::from(quotient < ESCAPE);
-        at += used as usize;
         let (high, kept) =
             if quotient == ESCAPE { (0, width) } else { (u64::from(quotient) << shift, shift) };
         let mut rest = start >> used;
+        bits.skip(used + kept.min(32))?;
         if SIZE > 4 {
-            rest = low(rest, 32) | bits_from(bytes, at + 32) << 32;
+            rest = low(rest, 32) | u64::from(bits.bits(kept.saturating_sub(32))?) << 32;
         }
-        at += kept as usize;
         let distance = high | low(rest, kept);
         let difference = distance >> 1 ^ (distance & 1).wrapping_neg();
         let word = (start & u64::from(signed)) << top
             | low(centre.wrapping_add(difference), width) << dropped;
         out.copy_from_slice(&word.to_le_bytes()[..SIZE]);
     }
-    require(at.div_ceil(8) == bytes.len(), "a Rice code does not end where its words do")
-}
-
-/// At least 57 bits from bit number `at` on. Past the end they are zeros.
-#[inline(always)]
-fn bits_from(bytes: &[u8], at: usize) -> u64 {
-    let rest = bytes.get(at / 8..).unwrap_or_default();
-    rest.first_chunk().map_or_else(|| word_from(rest), |&next| u64::from_le_bytes(next)) >> (at % 8)
-}
-
-/// Stores a whole word each time, so it needs eight spare bytes and no branch.
-struct BitWriter<'a> {
-    bytes: &'a mut [u8],
-    full: usize,
-    pending: u64,
-    count: u32,
-}
-
-impl BitWriter<'_> {
-    /// `value` fits in `width` bits, 32 at most.
-    #[inline(always)]
-    fn put(&mut self, value: u64, width: u32) {
-        self.pending |= value << self.count;
-        self.count += width;
-        self.bytes[self.full..][..8].copy_from_slice(&self.pending.to_le_bytes());
-        self.full += self.count as usize / 8;
-        self.pending >>= self.count & !7;
-        self.count %= 8;
-    }
+    bits.rest().finish()
 }

@@ -49,32 +49,26 @@ fn code(symbols: &[u8], model: &Listed, out: &mut Vec<u8>) {
     simd::run(Encode { symbols: coded, table: &table, lanes, out });
 }
 
-/// Fills `out` from the start of `bytes`, and leaves `bytes` at what follows.
-pub(crate) fn decode_bytes(bytes: &mut &[u8], out: &mut [u8]) -> Result<()> {
-    decode_bytes_before(&[], bytes, out)
-}
-
-/// As [`decode_bytes`], which leaves memory idle, so meanwhile `needed` is brought into the cache.
-pub(crate) fn decode_bytes_before(needed: &[u8], bytes: &mut &[u8], out: &mut [u8]) -> Result<()> {
-    let mut reader = Reader(bytes);
+/// Fills `out` from `reader`. That leaves memory idle, so meanwhile `needed` is brought into the
+/// cache.
+pub(crate) fn decode_bytes(reader: &mut Reader<'_>, out: &mut [u8], needed: &[u8]) -> Result<()> {
     match reader.fixed()? {
         STORED => out.copy_from_slice(reader.take(out.len())?),
         CONSTANT => out.fill(reader.fixed()?),
         CODED => {
             let mut bits = BitReader::new(reader.0);
             let frequencies = frequencies(&Listed::read(&mut bits, 0..256)?);
-            reader = bits.rest();
+            *reader = bits.rest();
             let lanes = Lanes::of(out.len());
             let (out, tail) = out.split_at_mut(out.len() / lanes.count * lanes.count);
             tail.copy_from_slice(reader.take(tail.len())?);
-            let (mut states, words) = Words::open(reader, lanes)?;
+            let (mut states, words) = Words::open(Reader(reader.0), lanes)?;
             let words =
                 simd::run(Decode { frequencies, states: &mut states, words, lanes, out, needed });
-            reader = Reader(words.finish(&states, lanes)?);
+            reader.0 = words.finish(&states, lanes)?;
         }
         _ => return Err(Error::Damaged("a run of bytes has an unknown form")),
     }
-    *bytes = reader.0;
     Ok(())
 }
 
@@ -159,7 +153,7 @@ impl<'b> Kernel for Decode<'_, 'b> {
             simd::prefetch(needed, number * stride + stride / 2);
             let lane = lanes.first_lane(number * LANES);
             let state = s.read(states, lane);
-            let entry = s.gather(&slots, s.low_bits(state, PRECISION));
+            let entry = s.gather(&slots[..1 << PRECISION], s.low_bits(state, PRECISION));
             let offset = s.add_i(s.low_bits(entry, PRECISION), s.shr(state, PRECISION));
             let fewer = s.low_bits(s.shr(entry, PRECISION), PRECISION);
             let state = stream::pop(s, state, (offset, fewer), PRECISION);

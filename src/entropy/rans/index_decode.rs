@@ -16,10 +16,10 @@ const SLOTS: usize = 1 << INDEX_PRECISION;
 pub(super) const EARLY_BITS: u32 = 16 - INDEX_PRECISION;
 
 /// A slot's entry holds its offset, its symbol's frequency, and from here up the symbol's meaning:
-/// 5 bits for the number of raw bits, 3 leading bits, the sign, and [`UNUSUAL`].
+/// 5 bits for the number of raw bits, 3 leading bits, [`UNUSUAL`], and the sign.
 const MEANING: u32 = 2 * INDEX_PRECISION;
 /// The symbol has more than the early raw bits, or is an escape.
-const UNUSUAL: i32 = 1 << 31;
+const UNUSUAL: i32 = 1 << 30;
 const ESCAPED: i32 = -1 << MEANING;
 
 fn meaning(symbol: usize) -> i32 {
@@ -27,7 +27,7 @@ fn meaning(symbol: usize) -> i32 {
         return ESCAPED;
     }
     let (leading, raw_bits) = buckets::parts(symbol.abs_diff(ZERO));
-    let fields = raw_bits | leading << 5 | u32::from(symbol < ZERO) << 8;
+    let fields = raw_bits | leading << 5 | u32::from(symbol < ZERO) << 9;
     (fields << MEANING) as i32 | if raw_bits > EARLY_BITS { UNUSUAL } else { 0 }
 }
 
@@ -37,7 +37,8 @@ pub(crate) fn decode(
     contexts: Contexts,
     receiver: &mut dyn Receiver,
 ) -> Result<()> {
-    let mut slots = Scratch::<i32>::new(contexts.count() * SLOTS + LANES);
+    let table_len = contexts.count().next_power_of_two() * SLOTS;
+    let mut slots = Scratch::<i32>::new(table_len + LANES);
     let mut bits = BitReader::new(bytes);
     for context in 0..contexts.count() {
         let slots = &mut slots[context * SLOTS..];
@@ -61,7 +62,7 @@ pub(crate) fn decode(
         classes[count..].fill(0);
         let block = Block {
             stream: &mut stream,
-            slots: &slots,
+            slots: &slots[..table_len],
             classes: &classes,
             len: lanes.padded(count),
             lanes,
@@ -154,17 +155,17 @@ impl<const TRELLIS: bool, const N: usize> Kernel for Decode<'_, '_, TRELLIS, N> 
                 entries[v] = s.gather(slots, s.or(s.shl(context, INDEX_PRECISION), slot));
                 flags = s.or(flags, entries[v]);
             });
-            let usual = s.mask_bits(s.gt_i(s.splat_i(0), flags)) & in_use_bits == 0;
+            let usual = s.mask_bits(s.gt_i(s.splat_i(0), s.shl(flags, 1))) & in_use_bits == 0;
             unroll!(v < N => {
                 let mut entry = entries[v];
                 let offset = s.low_bits(entry, INDEX_PRECISION);
                 let frequency = s.low_bits(s.shr(entry, INDEX_PRECISION), INDEX_PRECISION);
                 let state = stream::pop(s, states[v], (offset, frequency), INDEX_PRECISION);
                 let mut raw_bits = s.low_bits(s.shr(entry, MEANING), 5);
-                let raw = if usual {
+                let magnitude = if usual {
                     let (state, raw) = take_bits(s, state, raw_bits);
                     states[v] = words.refill(s, state, in_use);
-                    raw
+                    s.or(s.shl_small(leading(s, entry), raw_bits), raw)
                 } else {
                     let escaped = s.mask_bits(s.gt_i(raw_bits, s.splat_i(30))) & in_use_bits;
                     if escaped != 0 {
@@ -176,17 +177,17 @@ impl<const TRELLIS: bool, const N: usize> Kernel for Decode<'_, '_, TRELLIS, N> 
                     let state = words.refill(s, state, in_use);
                     let (state, late) = take_bits(s, state, s.sub_i(raw_bits, early_bits));
                     states[v] = words.refill(s, state, in_use);
-                    s.or(early, s.shl(late, EARLY_BITS))
+                    s.or(s.shl_each(leading(s, entry), raw_bits), s.or(early, s.shl(late, EARLY_BITS)))
                 };
-                let leading = s.low_bits(s.shr(entry, MEANING + 5), 3);
-                let mut point = s.or(s.shl_each(leading, raw_bits), raw);
-                if TRELLIS {
-                    let odd = s.low_bits(paths[v], 1);
-                    paths[v] = trellis::advance(s, paths[v], point);
-                    point = s.max_i(s.sub_i(s.add_i(point, point), odd), s.splat_i(0));
-                }
-                let sign = s.and(s.shl(entry, 1), s.splat_i(i32::MIN));
-                s.write(s.or(s.bits(s.to_f32(point)), sign), points, v * LANES);
+                let point = if TRELLIS {
+                    let point = s.sub_i(s.add_i(magnitude, magnitude), s.low_bits(paths[v], 1));
+                    paths[v] = trellis::advance(s, paths[v], magnitude);
+                    s.max(s.to_f32(point), s.splat(0.0))
+                } else {
+                    s.to_f32(magnitude)
+                };
+                let sign = s.and(entry, s.splat_i(i32::MIN));
+                s.write(s.or(s.bits(point), sign), points, v * LANES);
                 simd::prefetch(destination, (at + v * LANES) * size);
             });
         }
@@ -206,11 +207,16 @@ fn load<S: Simd, const N: usize>(s: S, lanes: &[i32; MOST_LANES]) -> [S::I32; N]
     vectors
 }
 
-/// Splits the low `count` bits off each state.
+#[inline(always)]
+fn leading<S: Simd>(s: S, entry: S::I32) -> S::I32 {
+    s.low_bits(s.shr(entry, MEANING + 5), 3)
+}
+
+/// Splits the low `count` bits, fewer than 16, off each state.
 #[inline(always)]
 fn take_bits<S: Simd>(s: S, state: S::I32, count: S::I32) -> (S::I32, S::I32) {
-    let rest = s.shr_each(state, count);
-    (rest, s.xor(state, s.shl_each(rest, count)))
+    let one = s.splat_i(1);
+    (s.shr_each(state, count), s.and(state, s.sub_i(s.shl_small(one, count), one)))
 }
 
 /// Gives each of the `escaped` lanes the meaning of the next of `escapes`.

@@ -43,9 +43,9 @@ pub(crate) fn encode(
     rest.iter().for_each(|&token| counts[place(token)][0] += 1);
 
     // Lanes that are not in use look up anything, and must not divide by zero.
-    let mut entries = vec![1; contexts.count() * STRIDE];
+    let mut entries = vec![1; contexts.count().next_power_of_two() * STRIDE];
     let mut bits = BitWriter::new(out);
-    for (context, entries) in entries.chunks_mut(STRIDE).enumerate() {
+    for (context, entries) in entries.chunks_mut(STRIDE).take(contexts.count()).enumerate() {
         let counts = std::array::from_fn(|symbol| counts[context * STRIDE + symbol].iter().sum());
         let used = counts != [0; SYMBOLS];
         bits.flag(used);
@@ -161,7 +161,8 @@ impl<const N: usize> Kernel for Encode<'_, N> {
                 }
                 let frequency = s.low_bits(entry, INDEX_PRECISION);
                 let start = s.low_bits(s.shr(entry, INDEX_PRECISION), INDEX_PRECISION);
-                state = writer.make_room(s, state, s.shr_each(s.shl(frequency, EARLY_BITS), raw_bits));
+                let unused_bits = s.sub_i(s.splat_i(EARLY_BITS as i32), raw_bits);
+                state = writer.make_room(s, state, s.shl_small(frequency, unused_bits));
                 state = s.or(s.shl_each(state, raw_bits), raw);
                 states[v] = stream::push(s, state, (start, frequency), INDEX_PRECISION);
             });

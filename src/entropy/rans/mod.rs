@@ -6,6 +6,6 @@ mod index_decode;
 mod index_encode;
 mod stream;
 
-pub(crate) use bytes::{decode_bytes, decode_bytes_before, encode_bytes};
+pub(crate) use bytes::{decode_bytes, encode_bytes};
 pub(super) use index_decode::decode;
 pub(super) use index_encode::encode;

@@ -1,11 +1,17 @@
 //! The back end on `wide`: SSE2, NEON or WebAssembly SIMD, chosen at compile time.
 
-use bytemuck::cast;
-use half::f16;
-use half::slice::HalfFloatSliceExt;
-use wide::{f32x4, f32x8, f32x16, i16x16, i16x32, i32x8, i32x16, u16x16, u16x32, u32x8, u32x16};
+mod f16;
+mod words;
 
-use super::vector::operations;
+use std::hint::black_box;
+
+use bytemuck::cast;
+use wide::{
+    f32x4, f32x8, f32x16, i16x8, i16x16, i16x32, i32x4, i32x8, i32x16, u16x8, u16x16, u16x32,
+    u32x8, u32x16,
+};
+
+use super::vector::{last_index, operations};
 use super::{Kernel, LANES, Simd};
 
 #[derive(Clone, Copy)]
@@ -17,11 +23,6 @@ pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
 
 type F = f32x16;
 type I = i32x16;
-
-#[cold]
-fn last_entry(table: &[i32]) -> i32 {
-    *table.last().expect("a table has entries")
-}
 
 #[inline(always)]
 fn words(a: I) -> i16x32 {
@@ -72,6 +73,10 @@ impl Simd for Portable {
         shr(a: I, bits: u32) -> I = cast(cast::<I, u32x16>(a) >> bits);
         sar(a: I, bits: u32) -> I = a >> bits;
         shl_each(a: I, bits: I) -> I = a << bits;
+        shl_small(a: I, bits: I) -> I = {
+            let powers: F = cast((bits + I::splat(127)) << 23_u32);
+            cast(words(a) * words(powers.fast_trunc_int()))
+        };
         shr_each(a: I, bits: I) -> I = cast(cast::<I, u32x16>(a) >> cast::<I, u32x16>(bits));
         min_i(a: I, b: I) -> I = a.min(b);
         max_i(a: I, b: I) -> I = a.max(b);
@@ -89,8 +94,8 @@ impl Simd for Portable {
             [words.dot(i16x32::splat(1)), words.dot(cast([[1_i16, -1]; LANES]))]
         };
         sign_bytes(a: [I; 4]) -> I = {
-            let a: [[wide::i32x4; 4]; 4] = cast(a);
-            let words = |a, b| wide::i16x8::from_i32x8_saturate(cast([a, b]));
+            let a: [[i32x4; 4]; 4] = cast(a);
+            let words = |a, b| i16x8::from_i32x8_saturate(cast([a, b]));
             let bytes = |k: usize| {
                 wide::i8x16::from_i16x16_saturate(cast([words(a[0][k], a[1][k]), words(a[2][k], a[3][k])]))
             };
@@ -114,62 +119,51 @@ impl Simd for Portable {
         add_words(a: I, b: I) -> I = cast(words(a).saturating_add(words(b)));
         min_words(a: I, b: I) -> I = cast(words(a).min(words(b)));
         mul_high_words(a: I, b: I) -> I = cast(words(a).mul_keep_high(words(b)));
-        push_gt_words(bits: I, a: I, b: I) -> I =
-            cast((cast::<I, u32x16>(bits) >> 1_u32) | cast::<_, u32x16>((words(b) - words(a)) & i16x32::splat(i16::MIN)));
+        push_gt_words(bits: I, a: I, b: I) -> I = {
+            let (bits, greater): (u16x32, u16x32) = (cast(bits), cast(words(a).simd_gt(words(b))));
+            // Their average, rounded up, which the compiler knows as one instruction.
+            cast((bits | greater) - ((bits ^ greater) >> 1_u32))
+        };
 
         gt_i(a: I, b: I) -> I = a.simd_gt(b);
         select_i(mask: I, yes: I, no: I) -> I = mask.select(yes, no);
         mask_bits(mask: I) -> u32 = mask.to_bitmask();
 
         gather(table: &[i32], index: I) -> I = {
-            let mut lanes = index.to_array();
-            for lane in &mut lanes {
-                *lane = table.get(*lane as u32 as usize).copied().unwrap_or_else(|| last_entry(table));
+            let index = cast::<I, u32x16>(index & I::splat(last_index(table)));
+            let mut entries = [0; LANES];
+            // Lanes are cheaper to load from memory than to take from registers.
+            for (entry, &index) in entries.iter_mut().zip(black_box(index.as_array())) {
+                // SAFETY: no index exceeds the table's last.
+                *entry = unsafe { *table.get_unchecked(index as usize) };
             }
-            cast(lanes)
+            cast(entries)
         };
-        deal_words(mask: I, a: I, words: &[u8; 32]) -> (I, usize) = {
-            let words = words.as_chunks::<2>().0;
-            let (mut dealt, mut count) = ([0; LANES], 0);
-            for (word, wanted) in dealt.iter_mut().zip(mask.to_array()) {
-                *word = i32::from(u16::from_le_bytes(words[count % LANES]));
-                count += wanted as usize & 1;
-            }
-            (mask.select((a << 16_u32) | cast::<_, I>(dealt), a), count)
-        };
-        collect_words(mask: I, a: I, words: &mut [u16; LANES]) -> usize = {
-            let mut count = 0;
-            for (word, wanted) in a.to_array().into_iter().zip(mask.to_array()).rev() {
-                words[!count % LANES] = word as u16;
-                count += wanted as usize & 1;
-            }
-            count
-        };
+        deal_words(mask: I, a: I, words: &[u8; 32]) -> (I, usize) = words::deal(mask, a, words);
+        collect_words(mask: I, a: I, words: &mut [u16; LANES]) -> usize = words::collect(mask, a, words);
 
         widen_u8(a: wide::u8x16) -> I = cast(u32x16::from(u16x16::from(a)));
         upper_u8(a: I) -> [u8; LANES] = {
             let [low, high]: [i32x8; 2] = cast(cast::<I, u32x16>(a) >> 24_u32);
-            let narrow = wide::i16x8::from_i32x8_saturate;
+            let narrow = i16x8::from_i32x8_saturate;
             cast(wide::u8x16::narrow_i16x8(narrow(low), narrow(high)))
         };
         upper_u16(a: I) -> [u16; LANES] = {
             let [low, high]: [i32x8; 2] = cast(a >> 16_u32);
-            let narrow = wide::i16x8::from_i32x8_saturate;
+            let narrow = i16x8::from_i32x8_saturate;
             cast::<i16x16, _>(cast([narrow(low), narrow(high)]))
         };
         raise_u16(a: [u16; LANES]) -> I = {
-            let ([low, high], zero): ([wide::u16x8; 2], _) = (cast(a), wide::u16x8::splat(0));
+            let ([low, high], zero): ([u16x8; 2], _) = (cast(a), u16x8::splat(0));
             cast([zero.interleave_low(low), zero.interleave_high(low), zero.interleave_low(high), zero.interleave_high(high)])
         };
         widen_f16(a: [u16; LANES]) -> F = {
-            let mut wide = [0.0; LANES];
-            cast::<_, [f16; LANES]>(a).convert_to_f32_slice(&mut wide);
-            cast(wide)
+            let [low, high]: [i16x8; 2] = cast(a);
+            cast([f16::widen(low), f16::widen(high)])
         };
         narrow_f16(a: F) -> [u16; LANES] = {
-            let mut narrow = [f16::ZERO; LANES];
-            narrow.convert_from_f32_slice(&a.to_array());
-            cast(narrow)
+            let [low, high]: [f32x8; 2] = cast(a);
+            cast([f16::narrow(low), f16::narrow(high)])
         };
     }
 }
