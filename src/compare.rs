@@ -69,10 +69,8 @@ pub fn compare(
     for (id, file, part) in first.manifest.tensors() {
         let candidates =
             others.get(&*part.name).into_iter().flatten().filter(|(other_id, _, other)| {
-                let comparable =
-                    other.dtype == part.dtype || other.dtype.is_float() && part.dtype.is_float();
                 !paired[*other_id]
-                    && comparable
+                    && other.dtype.converts_to(part.dtype)
                     && other.shape == part.shape
                     && other.transposed == part.transposed
             });

@@ -47,6 +47,13 @@ pub(crate) fn to_f32(from: Dtype, values: &[u8], out: &mut [f32]) {
     convert(from, values, Dtype::F32, cast_slice_mut(out));
 }
 
+/// Float `values` as f32, in a working buffer.
+pub(crate) fn floats(from: Dtype, values: &[u8]) -> Scratch<f32> {
+    let mut floats = Scratch::new(values.len() / from.size());
+    to_f32(from, values, &mut floats);
+    floats
+}
+
 struct Convert<'a, A, B> {
     values: &'a [u8],
     out: &'a mut [u8],

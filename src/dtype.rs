@@ -67,6 +67,11 @@ impl Dtype {
         matches!(self, Self::F32 | Self::F16 | Self::BF16 | Self::F64)
     }
 
+    /// Whether values of this type can be had as `other`.
+    pub(crate) fn converts_to(self, other: Self) -> bool {
+        self == other || self.is_float() && other.is_float()
+    }
+
     /// The type that streams hold: this one, or bytes if elements are smaller than a byte.
     pub(crate) fn storage(self) -> Self {
         if self.bits() < 8 { Self::U8 } else { self }

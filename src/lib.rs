@@ -31,6 +31,7 @@ mod scratch;
 mod simd;
 mod slice;
 mod source;
+mod statistics;
 pub mod theory;
 mod wire;
 

@@ -5,6 +5,9 @@ use std::ops::Range;
 use crate::Dtype;
 use crate::codec::Layout;
 
+/// What an archive allows, and NumPy too.
+pub(crate) const MOST_DIMENSIONS: usize = 64;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Manifest {
     /// Whether the files are restored into a folder. Otherwise they all have one path.
@@ -19,6 +22,11 @@ impl Manifest {
         let parts = self.files.iter().flat_map(|file| file.parts.clone().map(move |id| (id, file)));
         parts.map(|(id, file)| (id, file, &self.parts[id])).filter(|(.., part)| part.is_tensor)
     }
+}
+
+/// The size of an archive or a stream over its weights; 0 if there are none.
+pub(crate) fn bits_per_weight(bytes: u64, weights: u64) -> f64 {
+    if weights == 0 { 0.0 } else { 8.0 * bytes as f64 / weights as f64 }
 }
 
 /// A file: the concatenation of its parts.

@@ -42,6 +42,11 @@ impl<T: Pod> Scratch<T> {
         }
         Self { lines, len, element: PhantomData }
     }
+
+    /// The bytes of memory that it holds.
+    pub fn capacity(&self) -> usize {
+        size_of_val(&self.lines[..])
+    }
 }
 
 impl<T: Pod> Deref for Scratch<T> {

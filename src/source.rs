@@ -8,6 +8,8 @@ use std::sync::Arc;
 use crate::scratch::Scratch;
 use crate::{Error, Result};
 
+pub(crate) const KEPT_DECODED: usize = 64 << 20;
+
 /// Bytes that any thread can read, a range at a time.
 pub(crate) trait Source: Send + Sync {
     fn len(&self) -> u64;
@@ -15,8 +17,8 @@ pub(crate) trait Source: Send + Sync {
     /// The bytes of `range`, which lies within `len`.
     fn read(&self, range: Range<u64>) -> Result<Bytes<'_>>;
 
-    /// Whether a short read costs as much as a whole chunk, as when it has to be decoded.
-    fn is_chunked(&self) -> bool {
+    /// Whether it decodes the bytes from an archive, and keeps [`KEPT_DECODED`] of them.
+    fn is_decoded(&self) -> bool {
         false
     }
 
@@ -78,10 +80,6 @@ impl Source for Slice<'_> {
 
     fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
         self.whole.read(self.range.start + range.start..self.range.start + range.end)
-    }
-
-    fn is_chunked(&self) -> bool {
-        self.whole.is_chunked()
     }
 }
 

@@ -7,11 +7,10 @@ use super::limits::{Limits, Total};
 use crate::codec::{CHUNK_LEN, Layout};
 use crate::delta::Form;
 use crate::error::require;
-use crate::manifest::{FileEntry, FileKind, Manifest, Part};
+use crate::manifest::{FileEntry, FileKind, MOST_DIMENSIONS, Manifest, Part};
 use crate::wire::{Put, Reader};
 use crate::{Codec, Dtype, Error, Result};
 
-const MOST_DIMENSIONS: usize = 64;
 /// A blob may have this many bytes, and [`BLOB_GROWTH`] more for each value of a chunk, or each row
 /// and column of a head. So the time to read one follows what it decodes to, however often tensors
 /// share it.

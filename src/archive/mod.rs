@@ -7,6 +7,7 @@ mod frame;
 mod index;
 mod limits;
 mod reader;
+mod recent;
 mod streams;
 mod tensor;
 mod writer;

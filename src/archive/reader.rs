@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use super::recent::Recent;
 use super::streams::Streams;
 use super::{Index, Limits, Tensor, frame};
 use crate::delta::Base;
 use crate::manifest::Manifest;
-use crate::source::{Bytes, Memory, ReadFile, Source};
+use crate::source::{Bytes, KEPT_DECODED, Memory, ReadFile, Source};
 use crate::{Checkpoint, Error, Progress, Result, SimdLevel, parallel};
 
 /// An archive whose index has been read and checked. Any number of threads can decode from it.
@@ -57,7 +58,7 @@ impl<'a> Archive<'a> {
 
     /// Supplies the base of a delta. Each chunk is checked against it as it is decoded.
     pub fn with_base(mut self, base: Checkpoint<'a>) -> Self {
-        self.streams.base = Some(Base::new(base));
+        (self.streams.base, self.streams.recent) = (Some(Base::new(base)), Recent::default());
         self
     }
 
@@ -155,7 +156,9 @@ impl<'a> Archive<'a> {
 
 /// An archive's decoded values, to serve as a base, or to be compared or compressed again.
 impl<'a> From<Archive<'a>> for Checkpoint<'a> {
-    fn from(archive: Archive<'a>) -> Self {
+    fn from(mut archive: Archive<'a>) -> Self {
+        // Fitting a codec takes many small samples of a tensor, and each would decode its chunks.
+        archive.streams.recent = Recent::with_room(KEPT_DECODED);
         let (manifest, archive) = (archive.manifest.clone(), Arc::new(archive));
         let decoded =
             |id| Arc::new(Decoded { archive: archive.clone(), id }) as Arc<dyn Source + 'a>;
@@ -185,7 +188,7 @@ impl Source for Decoded<'_> {
         })
     }
 
-    fn is_chunked(&self) -> bool {
+    fn is_decoded(&self) -> bool {
         true
     }
 

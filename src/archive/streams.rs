@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::recent::Recent;
 use super::{Blob, Index, checksum};
 use crate::codec::{CHUNK_LEN, Decoder, Output};
 use crate::convert::convert;
@@ -27,6 +28,7 @@ pub(super) struct Streams<'a> {
     pub source: Box<dyn Source + 'a>,
     pub index: Index,
     pub base: Option<Base<'a>>,
+    pub recent: Recent,
     /// By stream number, so that a head is not read again for each chunk.
     decoders: [KeptDecoder; DECODERS_KEPT],
     long_headed: HashMap<usize, KeptDecoder>,
@@ -36,7 +38,14 @@ impl<'a> Streams<'a> {
     pub fn new(source: Box<dyn Source + 'a>, index: Index) -> Self {
         let long = (0..index.streams.len()).filter(|&id| index.streams[id].head.len > LONG_HEAD);
         let long_headed = long.map(|id| (id, KeptDecoder::default())).collect();
-        Self { source, index, base: None, decoders: Default::default(), long_headed }
+        Self {
+            source,
+            index,
+            base: None,
+            recent: Recent::default(),
+            decoders: Default::default(),
+            long_headed,
+        }
     }
 
     /// Decodes `values` of part number `id` into `out`, which holds just as many of `dtype`.
@@ -71,11 +80,16 @@ impl<'a> Streams<'a> {
             let layout = self.index.streams[stream].layout;
             let (held, size) = (layout.chunk(chunk), layout.dtype.size());
             let len = (held.end - held.start) as usize;
-            if wanted.len() == len && dtype == layout.dtype {
-                return self.decode_chunk(stream, chunk, Output { bytes, uncached });
-            }
-            let mut whole = Scratch::new(len * size);
-            self.decode_chunk(stream, chunk, Output::cached(&mut whole))?;
+            let decode = || {
+                let mut whole = Scratch::new(len * size);
+                self.decode_chunk(stream, chunk, Output::cached(&mut whole)).map(|()| whole)
+            };
+            let whole = match self.recent.get((stream, chunk)) {
+                Some(kept) => kept,
+                None if wanted.len() < len => self.recent.add((stream, chunk), decode)?,
+                None if dtype != layout.dtype => Arc::new(decode()?),
+                None => return self.decode_chunk(stream, chunk, Output { bytes, uncached }),
+            };
             let fits =
                 convert(layout.dtype, &whole[wanted.start * size..wanted.end * size], dtype, bytes);
             if fits { Ok(()) } else { Err(Error::Overflow { tensor: part.name.clone(), dtype }) }

@@ -93,7 +93,7 @@ impl<'a> Tensor<'a> {
         let invalid = |reason: String| {
             Err(Error::InvalidArgument(format!("tensor {:?}: {reason}", self.name())))
         };
-        if dtype != self.dtype() && !(dtype.is_float() && self.dtype().is_float()) {
+        if !self.dtype().converts_to(dtype) {
             return invalid(format!("{} cannot be decoded as {dtype}", self.dtype()));
         }
         if rows.start > rows.end || rows.end > self.rows() {

@@ -1,54 +1,14 @@
 //! Checkpoints as lists of files and tensors, wherever their bytes are.
 
 #[cfg(feature = "encode")]
-mod file;
-#[cfg(feature = "encode")]
-mod folder;
-#[cfg(feature = "encode")]
-mod format;
-#[cfg(feature = "encode")]
-mod names;
-#[cfg(feature = "encode")]
-pub(crate) mod npy;
-#[cfg(feature = "encode")]
-mod npz;
-#[cfg(feature = "encode")]
-mod open;
-#[cfg(feature = "encode")]
-mod pieces;
-#[cfg(feature = "encode")]
-mod pytorch;
-#[cfg(feature = "encode")]
-pub(crate) mod safetensors;
-#[cfg(feature = "encode")]
-mod shards;
-#[cfg(feature = "encode")]
-mod spill;
-#[cfg(feature = "encode")]
-mod verbatim;
-#[cfg(feature = "encode")]
-mod zipped;
+pub(crate) mod files;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-#[cfg(feature = "encode")]
-use pieces::{blocks, digest, in_memory, plain, refuse, slice, tensor};
-#[cfg(feature = "encode")]
-pub(crate) use {
-    open::{Purpose, Reading},
-    pieces::{File, Piece},
-    shards::ShardIndex,
-};
-
 use crate::manifest::{FileEntry, FileKind, Manifest, Part};
 use crate::source::{Memory, Source};
 use crate::{Dtype, Error, Result};
-
-/// The name of the tensor in an `.npy` given alone. Its file's name would keep two such files from
-/// being compared, or one from being the other's base.
-#[cfg(feature = "encode")]
-pub(crate) const LONE_ARRAY: &str = "array";
 
 /// Uncompressed tensors, with the headers and files around them. Nothing is read until needed.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Context, text};
 use crate::codec::CHUNK_LEN;
-use crate::manifest::{FileKind, Part};
+use crate::manifest::{FileKind, Part, bits_per_weight};
 use crate::measure::{self, fill_pass, read_pass};
 use crate::source::Memory;
 use crate::{Archive, Checkpoint, Dtype, Error, Options, Result, SimdLevel, parallel};
@@ -122,10 +122,9 @@ fn measure_all(checkpoint: &Checkpoint<'_>, bytes: &[u8], context: &Context) -> 
         let decode_speed = speed(&mut || decode_all(&encoded, &mut out))?;
         let comparison =
             crate::compare(checkpoint, &Archive::from_bytes(&encoded)?.into(), &context.progress)?;
-        let bits_per_weight = 8.0 * encoded.len() as f64 / weights as f64;
         codecs.push(Row {
             name,
-            bits_per_weight,
+            bits_per_weight: bits_per_weight(encoded.len() as u64, weights),
             sqnr_db: comparison.changed.sqnr_db,
             encode_speed,
             decode_speed,

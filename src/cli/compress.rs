@@ -45,7 +45,7 @@ const RUINOUS_SQNR: f64 = 17.0;
 fn plan_table(tensors: &[PlannedTensor]) -> String {
     let labels = text::labels(tensors.iter().map(|tensor| (&*tensor.file, &*tensor.name)));
     let rows = labels.into_iter().zip(tensors).map(|(label, tensor)| {
-        let codec = format!("{}{}", tensor.codec, if tensor.delta { " delta" } else { "" });
+        let codec = text::codec(tensor.codec, tensor.delta);
         let (shape, bits) =
             (format!("{:?}", tensor.shape), format!("{:.2}", tensor.bits_per_weight));
         vec![label, shape, tensor.dtype.to_string(), codec, bits]

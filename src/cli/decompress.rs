@@ -35,6 +35,8 @@ fn summary(report: &RestoreReport, output: &Path) -> String {
         report.format.as_ref().filter(|&format| !extension.eq_ignore_ascii_case(format))
     {
         summary += &format!("\nDespite its name, it is a .{format} file.");
+    } else if report.format.is_none() && extension.eq_ignore_ascii_case("safetensors") {
+        summary += "\nDespite its name, it is a folder. Add --only '*' to get one file.";
     }
     summary
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use super::{Context, text};
+use crate::manifest::bits_per_weight;
 use crate::{Archive, Codec, Dtype, Result};
 
 #[derive(clap::Args)]
@@ -38,9 +39,6 @@ struct Row<'a> {
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
     let archive = Archive::open(&args.archive)?;
-    let rate = |bytes: u64, weights: u64| {
-        if weights == 0 { 0.0 } else { 8.0 * bytes as f64 / weights as f64 }
-    };
     let tensors = archive.tensors().map(|tensor| Row {
         file: tensor.file(),
         name: tensor.name(),
@@ -49,7 +47,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<String> {
         codec: tensor.codec(),
         delta: tensor.is_delta(),
         stored_bytes: tensor.stored_bytes(),
-        bits_per_weight: rate(tensor.stored_bytes(), tensor.elements()),
+        bits_per_weight: bits_per_weight(tensor.stored_bytes(), tensor.elements()),
     });
     let manifest = &archive.manifest;
     let others = manifest
@@ -61,7 +59,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<String> {
         stored_bytes: archive.stored_bytes(),
         decoded_bytes: archive.decoded_bytes(),
         weights,
-        bits_per_weight: rate(archive.stored_bytes(), weights),
+        bits_per_weight: bits_per_weight(archive.stored_bytes(), weights),
         base: archive.base_name(),
         other_files: others.map(|file| String::from_utf8_lossy(&file.path)).collect(),
         tensors: tensors.collect(),
@@ -72,13 +70,12 @@ pub(super) fn run(args: Args, context: &Context) -> Result<String> {
 fn describe(listing: &Listing<'_>) -> String {
     let labels = text::labels(listing.tensors.iter().map(|row| (&*row.file, row.name)));
     let rows = listing.tensors.iter().zip(labels).map(|(row, label)| {
-        let codec = format!("{}{}", row.codec, if row.delta { " delta" } else { "" });
         let bits = format!("{:.3}", row.bits_per_weight);
         vec![
             label,
             format!("{:?}", row.shape),
             row.dtype.to_string(),
-            codec,
+            text::codec(row.codec, row.delta),
             text::size(row.stored_bytes),
             bits,
         ]

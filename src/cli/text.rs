@@ -4,6 +4,8 @@ use std::path::Path;
 
 use comfy_table::{CellAlignment, Table, presets};
 
+use crate::Codec;
+
 /// Escapes what a terminal would act on or hide, since names come from files.
 pub(super) fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
@@ -22,6 +24,10 @@ pub(super) fn path(path: &Path) -> String {
 
 pub(super) fn size(bytes: u64) -> String {
     indicatif::DecimalBytes(bytes).to_string()
+}
+
+pub(super) fn codec(codec: Codec, delta: bool) -> String {
+    format!("{codec}{}", if delta { " delta" } else { "" })
 }
 
 /// `1 tensor`, `2 tensors`.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Context, text};
-use crate::checkpoint::Reading;
+use crate::checkpoint::files::Reading;
 use crate::{Archive, Result};
 
 #[derive(clap::Args)]

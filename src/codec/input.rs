@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::{CHUNK_LEN, Layout};
-use crate::convert::to_f32;
+use crate::convert::{floats, to_f32};
 use crate::scratch::Scratch;
 use crate::source::{Bytes, Source};
+use crate::statistics::energy;
 use crate::{Progress, Result, parallel};
 
 /// Results of [`Input::scan`] that wait to be merged, at most.
@@ -24,14 +25,22 @@ impl<'a> Input<'a> {
         self.source.read(self.layout.bytes(values))
     }
 
-    /// A fixed sample of a float tensor: `runs` runs of `run_len` values, a power of two up to a
-    /// chunk, each starting at a multiple of that. A tensor no longer than this is returned whole.
+    /// [`Self::sample_bytes`] of a float tensor, as f32.
     pub fn sample(&self, run_len: usize, runs: usize) -> Result<Vec<f32>> {
+        let bytes = self.sample_bytes(run_len, runs)?;
+        let mut sample = vec![0.0; bytes.len() / self.layout.dtype.size()];
+        to_f32(self.layout.dtype, &bytes, &mut sample);
+        Ok(sample)
+    }
+
+    /// A fixed sample: `runs` runs of `run_len` values, a power of two up to a chunk, each starting
+    /// at a multiple of that. A tensor no longer than this is returned whole.
+    pub fn sample_bytes(&self, run_len: usize, runs: usize) -> Result<Scratch> {
         let Layout { dtype, len, .. } = self.layout;
         let whole = len <= (run_len * runs) as u64;
         let mut gathered = Scratch::new(len.min((run_len * runs) as u64) as usize * dtype.size());
         // Neighbouring runs share a read where that is no dearer than one for each.
-        let is_dense = len <= 4 * (run_len * runs) as u64 || self.source.is_chunked();
+        let is_dense = len <= 4 * (run_len * runs) as u64;
         let window = if is_dense { CHUNK_LEN } else { run_len } as u64;
         let (mut held, mut bytes) = (0..0, Bytes::Borrowed(&[]));
         for (run, out) in gathered.chunks_mut(run_len * dtype.size()).enumerate() {
@@ -46,9 +55,14 @@ impl<'a> Input<'a> {
                 &bytes[(start - held.start) as usize * dtype.size()..][..out.len()],
             );
         }
-        let mut sample = vec![0.0; gathered.len() / dtype.size()];
-        to_f32(dtype, &gathered, &mut sample);
-        Ok(sample)
+        Ok(gathered)
+    }
+
+    /// The sum of the squares of a float tensor's values.
+    pub fn energy(&self) -> Result<f64> {
+        let mut total = 0.0;
+        self.scan(|_, values| energy(&floats(self.layout.dtype, values)), |sum| total += sum)?;
+        Ok(total)
     }
 
     /// Whether all values have the same bits. Most tensors answer in their first few.

@@ -22,10 +22,6 @@ pub(crate) struct BaseTensor<'a> {
 }
 
 impl<'a> BaseTensor<'a> {
-    pub fn converts_to(&self, dtype: Dtype) -> bool {
-        self.part.dtype == dtype || self.part.dtype.is_float() && dtype.is_float()
-    }
-
     /// A range of values in the fine-tune's dtype, so that a tensor that was only cast is unchanged.
     pub fn read(&self, values: Range<u64>, dtype: Dtype) -> Result<Bytes<'a>> {
         let own = self.part.dtype;
@@ -75,7 +71,8 @@ impl<'a> Base<'a> {
         for &id in self.by_name.get(name).into_iter().flatten() {
             let (tensor, key) = (self.checkpoint.base_tensor(id), (id, dtype, values.clone()));
             let may_match = misses().get(&key).is_none_or(|&known| known == expected);
-            if may_match && tensor.converts_to(dtype) && values.end <= tensor.part.len() {
+            if may_match && tensor.part.dtype.converts_to(dtype) && values.end <= tensor.part.len()
+            {
                 let bytes = tensor.read(values.clone(), dtype)?;
                 match hash(&bytes) {
                     found if found == expected => return Ok(Some(bytes)),

@@ -54,7 +54,7 @@ impl<'a> Matcher<'a> {
             let candidates = self.0.get(&name)?.iter().filter(|candidate| {
                 let tensor = candidate.tensor;
                 dropped.min(candidate.dropped) == 0
-                    && tensor.converts_to(part.dtype)
+                    && tensor.part.dtype.converts_to(part.dtype)
                     && fits(tensor.part)
             });
             Some(

@@ -1,12 +1,14 @@
 //! The runs of values that are planned and coded, each of which becomes one stream.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::duplicates;
 use crate::codec::{Input, Layout};
 use crate::delta::{BaseTensor, Form, Matcher};
 use crate::manifest::{FileEntry, Part};
 use crate::source::{Bytes, Source};
+use crate::statistics::energy;
 use crate::{Checkpoint, Codec, Progress, Result};
 
 /// A whole part, as a rule. A tensor with more rows than its base is two items.
@@ -21,6 +23,8 @@ pub(crate) struct Item<'a> {
     /// A tensor of the base with a matching name and shape.
     pub base: Option<BaseTensor<'a>>,
     source: &'a dyn Source,
+    /// [`Self::power`], of the values and of their difference.
+    powers: [OnceLock<f64>; 2],
 }
 
 /// The items, and for each part the numbers of those that make it up.
@@ -46,7 +50,8 @@ pub(crate) fn collect<'a>(
         let base = matcher
             .as_ref()
             .and_then(|matcher| tensors.find_map(|(file, part)| matcher.find(file, part)));
-        let item = Item { parts, layout, start: 0, base, source: &*checkpoint.sources[id] };
+        let (source, powers) = (&*checkpoint.sources[id], Default::default());
+        let item = Item { parts, layout, start: 0, base, source, powers };
         let first = items.len();
         match base.map(|base| base.part.len()).filter(|&shared| shared < layout.len) {
             Some(shared) => {
@@ -72,6 +77,11 @@ impl<'a> Item<'a> {
         self.parts[0].1
     }
 
+    /// Whether reading it, or its base, decodes an archive.
+    pub fn is_decoded(&self) -> bool {
+        self.source.is_decoded() || self.base.is_some_and(|base| base.source.is_decoded())
+    }
+
     /// The values that `codec` would see. All lossy codecs see the same.
     pub fn view(&self, codec: Codec, delta: bool) -> View<'_> {
         View { item: self, form: Form::new(self.layout.dtype, codec, delta) }
@@ -79,15 +89,12 @@ impl<'a> Item<'a> {
 
     /// The mean square of a float item's values, or of their difference from the base, on a sample.
     pub fn power(&self, delta: bool, progress: &Progress) -> Result<f64> {
-        let sample = self.view(Codec::Dual, delta).input(progress).sample(64, 64)?;
-        // One sum would wait on each of its additions.
-        let mut sums = [0.0; 8];
-        for values in sample.chunks(sums.len()) {
-            sums.iter_mut()
-                .zip(values)
-                .for_each(|(sum, &value)| *sum += f64::from(value) * f64::from(value));
+        let known = &self.powers[usize::from(delta)];
+        if let Some(&power) = known.get() {
+            return Ok(power);
         }
-        Ok(sums.iter().sum::<f64>() / sample.len() as f64)
+        let sample = self.view(Codec::Dual, delta).input(progress).sample(64, 64)?;
+        Ok(*known.get_or_init(|| energy(&sample) / sample.len() as f64))
     }
 
     /// The energy of a float item's difference from its base, as a share of its own.
@@ -140,9 +147,5 @@ impl Source for View<'_> {
     fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
         let size = self.form.coded().size() as u64;
         self.values(range.start / size..range.end / size, |_| ())
-    }
-
-    fn is_chunked(&self) -> bool {
-        self.item.source.is_chunked() || self.base().is_some_and(|base| base.source.is_chunked())
     }
 }

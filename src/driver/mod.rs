@@ -9,13 +9,13 @@ mod report;
 use std::path::Path;
 use std::time::Instant;
 
-pub(crate) use items::Item;
 #[cfg(feature = "cli")]
-pub(crate) use items::{View, collect};
+pub(crate) use items::collect;
+pub(crate) use items::{Item, View};
 pub use report::{PlannedTensor, Report};
 
 use crate::archive::{FixedSink, Index, Sink, Stream, Writer};
-use crate::checkpoint::{Purpose, Reading};
+use crate::checkpoint::files::{Purpose, Reading};
 use crate::output::OutputFile;
 use crate::plan::{Forecast, Plan, Schedule};
 use crate::{Checkpoint, Codec, Element, Options, Result, SimdLevel, plan};

@@ -10,11 +10,12 @@ use super::items::View;
 use crate::archive::{Stream, Writer, checksum};
 use crate::codec::{CHUNK_LEN, Distortion, EncodeError, Encoder, fitting};
 use crate::plan::{Choice, Plan, Schedule};
+use crate::source::KEPT_DECODED;
 use crate::wire::Put;
 use crate::{Codec, Progress, Result, delta, parallel};
 
 /// A batch ends at this many items, which bounds the encoders' memory, or at this many bytes, so
-/// that pages read while fitting are still in memory for encoding.
+/// that what was read or decoded while fitting is still in memory for encoding.
 const BATCH_ITEMS: usize = 256;
 const BATCH_BYTES: u64 = 512 << 20;
 /// A wave ends at this many values for each thread, or when its output could reach this many bytes.
@@ -99,10 +100,12 @@ impl<'a> Pipeline<'a> {
         choice: &(dyn Fn(usize) -> Result<Choice> + Sync),
         output: &mut Output<'_, '_>,
     ) -> Result<()> {
+        let is_decoded = self.items.iter().any(Item::is_decoded);
+        let room = if is_decoded { KEPT_DECODED as u64 / 2 } else { BATCH_BYTES };
         let mut ids = ids.into_iter().peekable();
         while ids.peek().is_some() {
             let (mut batch, mut bytes) = (Vec::new(), 0);
-            while let Some(id) = ids.next_if(|_| batch.len() < BATCH_ITEMS && bytes < BATCH_BYTES) {
+            while let Some(id) = ids.next_if(|_| batch.len() < BATCH_ITEMS && bytes < room) {
                 bytes += self.items[id].layout.size();
                 batch.push(id);
             }

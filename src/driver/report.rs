@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::archive::{Index, Stream};
 use crate::codec::Distortion;
+use crate::manifest::bits_per_weight;
 use crate::{Checkpoint, Codec, Dtype};
 
 /// What a compression did.
@@ -85,7 +86,7 @@ impl Report {
             output_bytes: size,
             ratio: input_bytes as f64 / size as f64,
             weights,
-            bits_per_weight: if weights == 0 { 0.0 } else { 8.0 * size as f64 / weights as f64 },
+            bits_per_weight: bits_per_weight(size, weights),
             tensors,
             quantized_tensors,
             delta_tensors,
@@ -110,7 +111,7 @@ impl Report {
                 shape: part.shape.clone(),
                 codec: first.map_or(Codec::Lossless, |stream| stream.codec),
                 delta: first.is_some_and(|stream| stream.base.is_some()),
-                bits_per_weight: 8.0 * bytes as f64 / part.len().max(1) as f64,
+                bits_per_weight: bits_per_weight(bytes, part.len()),
             }
         });
         Self { plan: Some(tensors.collect()), ..self }

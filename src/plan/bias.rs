@@ -5,10 +5,9 @@
 
 use super::network::Place;
 use super::role::Role;
-use super::trial;
+use super::trial::Trial;
+use crate::Result;
 use crate::codec::uniform::Settings;
-use crate::driver::Item;
-use crate::{Progress, Result};
 
 /// Undoing all of the dual codec's shrinkage would take 1.14, and add 30% to its noise.
 const DUAL_GAIN: f32 = 1.1;
@@ -25,20 +24,15 @@ pub(super) fn dual_gain(place: Place) -> f32 {
 }
 
 /// The gain for `settings`, which give about `bits` a weight.
-pub(super) fn uniform_gain(
-    item: &Item<'_>,
-    delta: bool,
-    settings: &Settings,
-    bits: f64,
-    progress: &Progress,
-) -> Result<f64> {
+pub(super) fn uniform_gain(trial: &Trial<'_>, settings: &Settings, bits: f64) -> Result<f64> {
     // Plain rounding has no pull towards zero.
     if bits > NEGLIGIBLE_ABOVE || !settings.trellis {
         return Ok(1.0);
     }
-    let Some(estimator) = trial::estimator(item, delta, settings, progress)? else {
+    let Some(estimator) = trial.estimator(settings)? else {
         return Ok(1.0);
     };
-    let (noise, power) = (estimator.at(settings.step).mse, item.power(delta, progress)?);
+    let (noise, power) =
+        (estimator.at(settings.step).mse, trial.item.power(trial.delta, trial.progress)?);
     Ok(if noise < power { (power / (power - noise)).min(LARGEST_GAIN) } else { 1.0 })
 }

@@ -4,11 +4,16 @@ use std::ops::Range;
 
 use super::request::{Coding, Goal, Request};
 use super::steps::Steps;
-use super::trial::{self, Cost};
+use super::trial::Cost;
 use super::{Choice, DEFAULT_LEVEL, Plan, size};
-use crate::codec::uniform::Estimator;
+use crate::codec::uniform::{Estimate, Estimator};
 use crate::codec::{Distortion, Method};
 use crate::{Codec, Result, parallel};
+
+/// Below this many bits a weight, much of a tensor's size lies in the few values that a sample misses.
+const FEWEST_ESTIMATED_BITS: f64 = 1.0;
+/// One chunk in this many is encoded to correct an estimate.
+const PROBE_STRIDE: usize = 16;
 
 /// What one item will be stored as.
 #[derive(Clone, Copy)]
@@ -19,25 +24,26 @@ pub(crate) struct Forecast {
 }
 
 /// Every item's cost at any level, from one pass over the weights.
-pub(super) struct Survey(Vec<(Forecast, Option<Curve>)>);
+pub(super) struct Survey<'a>(Vec<(Forecast, Option<Curve<'a>>)>);
 
 /// The size of an item whose steps follow the level.
-struct Curve {
-    estimator: Estimator,
+struct Curve<'a> {
+    estimator: &'a Estimator,
     /// Without their factors, which the estimator has taken in.
     steps: Steps,
     coding: Coding,
-    len: f64,
+    /// The bytes that each estimated bit a weight stands for.
+    bytes_per_bit: f64,
 }
 
-impl Curve {
+impl Curve<'_> {
     fn bytes(&self, level: f64) -> f64 {
         let bits = |_| self.estimator.at(self.steps.step(self.coding, level)).bits;
-        self.steps.rough_bits(level).map_or(f64::INFINITY, bits) * self.len / 8.0
+        self.steps.rough_bits(level).map_or(f64::INFINITY, bits) * self.bytes_per_bit
     }
 }
 
-impl Survey {
+impl Survey<'_> {
     pub(super) fn ids(&self) -> Range<usize> {
         0..self.0.len()
     }
@@ -65,7 +71,7 @@ impl Survey {
 }
 
 impl Plan<'_> {
-    pub(super) fn survey(&self) -> Result<Survey> {
+    pub(super) fn survey(&self) -> Result<Survey<'_>> {
         self.for_each_item(|id| {
             let curve = match self.entries[id].request {
                 Request::Planned(Goal::ShareOfSize, coding) if !self.is_settled(id)? => {
@@ -76,12 +82,29 @@ impl Plan<'_> {
             if curve.is_none() {
                 return Ok((self.forecast(id, DEFAULT_LEVEL)?, None));
             }
-            let delta = self.entries[id].delta;
-            let bytes = trial::sampled_lossless(&self.items[id], delta, self.progress)?;
-            let cost = Cost { bytes, ..Cost::default() };
-            Ok((Forecast { codec: Codec::Lossless, delta, cost }, curve))
+            let trial = &self.entries[id].trial;
+            let cost = Cost { bytes: trial.sampled_lossless()?, ..Cost::default() };
+            Ok((Forecast { codec: Codec::Lossless, delta: trial.delta, cost }, curve))
         })
         .map(Survey)
+    }
+
+    /// Corrects the curve of a tensor that has most of the bytes at `level`. The others could not
+    /// make up for its error, so the archive would have to be written twice.
+    pub(super) fn probe(&self, survey: &mut Survey<'_>, level: f64) -> Result<()> {
+        let half = survey.bytes(survey.ids(), level) / 2.0;
+        for (id, (_, curve)) in survey.0.iter_mut().enumerate() {
+            if let Some(curve) = curve
+                && self.items[id].layout.chunk_count() >= PROBE_STRIDE
+                && let estimate = curve.bytes(level)
+                && estimate > half
+                && let method @ Method::Uniform(_) = self.choice(id, level)?.method
+                && let Some(cost) = self.entries[id].trial.encode(&method, PROBE_STRIDE)?
+            {
+                curve.bytes_per_bit *= cost.bytes / estimate;
+            }
+        }
+        Ok(())
     }
 
     /// Every item's forecast at `level`.
@@ -91,7 +114,8 @@ impl Plan<'_> {
 
     /// The level at which item `id` takes `bits` a weight.
     pub(super) fn level_for_bits(&self, id: usize, coding: Coding, bits: f64) -> Result<f64> {
-        let level = |curve: Curve| size::solve(|level| curve.bytes(level), bits * curve.len / 8.0);
+        let level =
+            |curve: Curve<'_>| size::solve(|level| curve.bytes(level), bits * curve.bytes_per_bit);
         Ok(self.curve(id, coding)?.map_or(DEFAULT_LEVEL, level))
     }
 
@@ -103,38 +127,39 @@ impl Plan<'_> {
         })
     }
 
-    fn curve(&self, id: usize, coding: Coding) -> Result<Option<Curve>> {
-        let (item, delta) = (&self.items[id], self.entries[id].delta);
+    fn curve(&self, id: usize, coding: Coding) -> Result<Option<Curve<'_>>> {
         let Some(steps) = self.steps(id)? else { return Ok(None) };
         let settings = steps.settings(coding, DEFAULT_LEVEL);
         let steps = Steps { row_factors: None, column_factors: None, ..steps };
-        let estimator = trial::estimator(item, delta, &settings, self.progress)?;
+        let (estimator, len) =
+            (self.entries[id].trial.estimator(&settings)?, self.items[id].layout.len);
         Ok(estimator.map(|estimator| Curve {
             estimator,
             steps,
             coding,
-            len: item.layout.len as f64,
+            bytes_per_bit: len as f64 / 8.0,
         }))
     }
 
     fn forecast(&self, id: usize, level: f64) -> Result<Forecast> {
-        let (item, Choice { method, delta }) = (&self.items[id], self.choice(id, level)?);
-        let len = item.layout.len as f64;
-        let cost = match &method {
-            Method::Lossless => None,
-            Method::Uniform(settings) => trial::estimator(item, delta, settings, self.progress)?
-                .map(|estimator| {
-                    let estimate = estimator.at(settings.step);
-                    let distortion = Distortion { signal: 0.0, noise: estimate.mse * len };
-                    Cost { bytes: estimate.bits * len / 8.0, distortion }
-                }),
-            _ => trial::encode(&method, &item.view(method.codec(), delta).input(self.progress))?,
+        let (trial, Choice { method, delta }) = (&self.entries[id].trial, self.choice(id, level)?);
+        let len = trial.item.layout.len as f64;
+        let estimate = match &method {
+            Method::Uniform(settings) => trial.estimator(settings)?.map(|it| it.at(settings.step)),
+            _ => None,
+        };
+        let cost = match estimate.filter(|estimate| estimate.bits >= FEWEST_ESTIMATED_BITS) {
+            Some(Estimate { bits, mse }) => {
+                let distortion = Distortion { signal: 0.0, noise: mse * len };
+                Some(Cost { bytes: bits * len / 8.0, distortion })
+            }
+            None if method == Method::Lossless => None,
+            None => trial.encode(&method, 1)?,
         };
         let Some(mut cost) = cost else {
-            let cost = trial::lossless(item, delta, self.progress)?;
-            return Ok(Forecast { codec: Codec::Lossless, delta, cost });
+            return Ok(Forecast { codec: Codec::Lossless, delta, cost: trial.lossless()? });
         };
-        cost.distortion.signal = item.power(false, self.progress)? * len;
+        cost.distortion.signal = trial.item.power(false, self.progress)? * len;
         Ok(Forecast { codec: method.codec(), delta, cost })
     }
 }

@@ -1,6 +1,6 @@
 //! What each tensor gets: a codec, its precision, and whether it is a difference from the base.
 //!
-//! A [`Plan`] holds a few bytes for each tensor. Steps for rows and columns are worked out when the
+//! A [`Plan`] holds little for each tensor. Steps for rows and columns are worked out when the
 //! driver asks for a tensor's [`Choice`], just before it is encoded.
 
 mod bias;
@@ -29,6 +29,7 @@ pub(crate) use size::limit;
 use self::network::Place;
 use self::request::{Coding, Goal, Request};
 use self::steps::Steps;
+use self::trial::Trial;
 use crate::codec::{Method, uniform};
 use crate::driver::Item;
 use crate::{Codec, Options, Progress, Result, parallel};
@@ -47,13 +48,13 @@ pub(crate) struct Choice {
 
 pub(crate) struct Plan<'a> {
     items: &'a [Item<'a>],
-    entries: Vec<Entry>,
+    entries: Vec<Entry<'a>>,
     progress: &'a Progress,
 }
 
-struct Entry {
+struct Entry<'a> {
     request: Request,
-    delta: bool,
+    trial: Trial<'a>,
     /// `None` unless it is a weight of a model, which has planned steps or a base.
     place: Option<Place>,
 }
@@ -88,17 +89,18 @@ impl<'a> Plan<'a> {
         let mut places = (!lone && (planned || deltas.contains(&true)))
             .then(|| network::places(items, &is_weight).into_iter());
 
-        let entries = requests.into_iter().zip(deltas).map(|(request, delta)| Entry {
-            request,
-            delta,
-            place: places.as_mut().and_then(Iterator::next).flatten(),
-        });
+        let entries =
+            items.iter().zip(requests).zip(deltas).map(|((item, request), delta)| Entry {
+                request,
+                trial: Trial::new(item, delta, progress),
+                place: places.as_mut().and_then(Iterator::next).flatten(),
+            });
         Ok(Self { items, entries: entries.collect(), progress })
     }
 
     /// What item `id` gets. `level` is for those that share a size.
     pub fn choice(&self, id: usize, level: f64) -> Result<Choice> {
-        let Entry { ref request, delta, place } = self.entries[id];
+        let Entry { ref request, trial: Trial { delta, .. }, place } = self.entries[id];
         if self.is_settled(id)? {
             return Ok(self.exact_choice(id));
         }
@@ -127,14 +129,14 @@ impl<'a> Plan<'a> {
 
     /// What item `id` gets if its codec finds the values unfit.
     pub fn exact_choice(&self, id: usize) -> Choice {
-        Choice { method: Method::Lossless, delta: self.entries[id].delta }
+        Choice { method: Method::Lossless, delta: self.entries[id].trial.delta }
     }
 
     /// Whether the item is exact at any level: as asked, or as constant or unchanged, and so free.
     fn is_settled(&self, id: usize) -> Result<bool> {
-        let Entry { ref request, delta, .. } = self.entries[id];
-        let view = self.items[id].view(Codec::Lossless, delta);
-        Ok(request.is_lossless() || view.input(self.progress).is_constant()?)
+        let Entry { request, trial, .. } = &self.entries[id];
+        Ok(request.is_lossless()
+            || trial.view(Codec::Lossless).input(self.progress).is_constant()?)
     }
 
     /// The settings that meet `goal`, or `None` where exact storage is no larger or is the only way.
@@ -145,10 +147,9 @@ impl<'a> Plan<'a> {
         coding: Coding,
         level: f64,
     ) -> Result<Option<uniform::Settings>> {
-        let (item, Entry { delta, place, .. }) = (&self.items[id], &self.entries[id]);
-        let delta = *delta;
+        let Entry { trial, place, .. } = &self.entries[id];
         let level = match goal {
-            Goal::Sqnr(floor) => return sqnr::settings(item, delta, coding, floor, self.progress),
+            Goal::Sqnr(floor) => return sqnr::settings(trial, coding, floor),
             Goal::Default => DEFAULT_LEVEL,
             Goal::ShareOfSize => level,
             Goal::Bits(bits) => self.level_for_bits(id, coding, bits)?,
@@ -158,10 +159,9 @@ impl<'a> Plan<'a> {
         let mut settings = steps.settings(coding, level);
         // Outside a network, the least error is all that can be aimed at.
         if place.is_some() {
-            settings.gain = bias::uniform_gain(item, delta, &settings, bits, self.progress)?;
+            settings.gain = bias::uniform_gain(trial, &settings, bits)?;
         }
-        let exact = trial::lossless_is_smaller(item, delta, &settings, bits, self.progress)?;
-        Ok((!exact).then_some(settings))
+        Ok((!trial.lossless_is_smaller(&settings, bits)?).then_some(settings))
     }
 
     /// The steps that item `id` would have without a base.
@@ -175,7 +175,7 @@ impl<'a> Plan<'a> {
     /// `None` if the values are not finite.
     fn steps(&self, id: usize) -> Result<Option<Steps>> {
         let mut steps = self.own_steps(id)?;
-        if self.entries[id].delta {
+        if self.entries[id].trial.delta {
             steps = delta::refine(steps, &self.items[id], self.progress)?;
         }
         Ok(steps.is_usable().then_some(steps))

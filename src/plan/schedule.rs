@@ -19,7 +19,7 @@ pub(crate) struct Schedule<'a> {
     /// The items that are left, with the next stage last.
     stages: Vec<Vec<usize>>,
     /// The survey, and the size that all streams should have.
-    steering: Option<(&'a Survey, f64)>,
+    steering: Option<(&'a Survey<'a>, f64)>,
 }
 
 impl<'a> Schedule<'a> {
@@ -34,7 +34,7 @@ impl<'a> Schedule<'a> {
     }
 
     /// Stages that end near `bytes` of streams, or `None` if nothing is left to correct with.
-    pub(super) fn steered(survey: &'a Survey, level: f64, bytes: f64) -> Option<Self> {
+    pub(super) fn steered(survey: &'a Survey<'a>, level: f64, bytes: f64) -> Option<Self> {
         let cost = |id: usize| survey.forecast(id, level).cost.bytes;
         let (mut free, fixed): (Vec<_>, Vec<_>) = survey.ids().partition(|&id| survey.is_free(id));
         free.sort_by_cached_key(|&id| Reverse(cost(id) as u64));

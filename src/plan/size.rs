@@ -50,10 +50,12 @@ impl Plan<'_> {
         size_of: impl Fn(&[Forecast]) -> Result<u64>,
         mut write: impl FnMut(Schedule<'_>) -> Result<(u64, T)>,
     ) -> Result<T> {
-        let survey = self.survey()?;
+        let mut survey = self.survey()?;
         // The index hardly changes with the level.
         let usual: Vec<_> = survey.ids().map(|id| survey.forecast(id, DEFAULT_LEVEL)).collect();
         let frame = size_of(&usual)? as f64 - survey.bytes(survey.ids(), DEFAULT_LEVEL);
+        let level = limit.first_level(|level| frame + survey.bytes(survey.ids(), level));
+        self.probe(&mut survey, level)?;
         let predict = |level| frame + survey.bytes(survey.ids(), level);
 
         let level = limit.first_level(predict);

@@ -14,7 +14,7 @@ pub use options::{RestoreOptions, RestoreReport};
 pub use side_files::SideFile;
 use targets::write_targets;
 
-use crate::checkpoint::{File, Purpose, Reading, npy};
+use crate::checkpoint::files::{File, Purpose, Reading, npy};
 use crate::manifest::FileKind;
 use crate::{Archive, Error, Result};
 

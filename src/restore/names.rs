@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-use crate::checkpoint::File;
+use crate::checkpoint::files::File;
 use crate::error::require;
 use crate::manifest::FileKind;
 use crate::{Error, Result};

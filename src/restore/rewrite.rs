@@ -6,7 +6,7 @@ use std::sync::Arc;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
 use super::RestoreOptions;
-use crate::checkpoint::{File, LONE_ARRAY, Piece, ShardIndex, npy, safetensors};
+use crate::checkpoint::files::{File, LONE_ARRAY, Piece, ShardIndex, npy, safetensors};
 use crate::convert::convert;
 use crate::manifest::{FileKind, Part};
 use crate::source::{Bytes, Source};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use super::names::relative_path;
-use crate::checkpoint::safetensors;
+use crate::checkpoint::files::safetensors;
 use crate::manifest::FileKind;
 use crate::{Archive, Result};
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::names::Target;
 use super::{RestoreOptions, write};
-use crate::checkpoint::File;
+use crate::checkpoint::files::File;
 use crate::error::require;
 use crate::output::{OutputFile, OutputFolder};
 use crate::{Error, Result, parallel};

@@ -11,7 +11,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::names::is_member;
-use crate::checkpoint::{File, Piece, npy};
+use crate::checkpoint::files::{File, Piece, npy};
 use crate::manifest::{FileKind, Part};
 use crate::{Error, Progress, Result, parallel};
 

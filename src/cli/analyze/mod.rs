@@ -23,8 +23,8 @@ use values::Normalized;
 use super::Context;
 use super::design::Case;
 use super::plot::PlotArgs;
-use crate::checkpoint::Reading;
-use crate::codec::{EncodeError, Input, Layout};
+use crate::checkpoint::files::Reading;
+use crate::codec::{EncodeError, Input, Layout, fitting};
 use crate::driver::collect;
 use crate::source::Memory;
 use crate::theory::Design;
@@ -79,7 +79,7 @@ fn analyze(tensors: &[Selected<'_>], design: &Design, args: &Args) -> Result<(Re
     let mut measured = Vec::new();
     for wave in tensors.chunks(WAVE) {
         let results = parallel::map(wave.iter().collect(), |tensor| {
-            let result = unless_unfit(measure(tensor, design, args.exact))?;
+            let result = fitting(measure(tensor, design, args.exact))?;
             tensor.input().progress.advance(tensor.input().layout.size())?;
             Ok(result)
         })?;
@@ -104,7 +104,7 @@ fn analyze(tensors: &[Selected<'_>], design: &Design, args: &Args) -> Result<(Re
         tensors: summaries,
         skipped,
         sweep: Sweep::new(&total, design),
-        rows: unless_unfit(Rows::measure(largest, design))?,
+        rows: fitting(Rows::measure(largest, design))?,
         starts,
     };
     Ok((report, total))
@@ -130,14 +130,6 @@ fn measure(
     let len = sample.len() as u64;
     let layout = Layout { dtype: Dtype::F32, len, row_len: len };
     summarize(Input { layout, source: &Memory(cast_slice::<f32, u8>(&sample)), ..whole })
-}
-
-fn unless_unfit<T>(result: Result<T, EncodeError>) -> Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(EncodeError::Unfit) => Ok(None),
-        Err(EncodeError::Failed(error)) => Err(error),
-    }
 }
 
 fn nothing_to_measure(tensors: &[Selected<'_>], args: &Args) -> &'static str {

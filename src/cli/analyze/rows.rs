@@ -11,6 +11,7 @@ use super::values::{Normalized, RoundTrip, noise, sum};
 use crate::cli::text;
 use crate::codec::{EncodeError, Input, Layout, dual};
 use crate::source::Memory;
+use crate::statistics::energy;
 use crate::theory::{Design, Scheme};
 
 /// A tensor with more rows has this many measured, evenly spaced.
@@ -96,7 +97,7 @@ fn row_sqnr(tensor: &Input<'_>, row: Range<u64>, design: &Design) -> Result<Vec<
         };
         (0..).step_by(block).zip(values.chunks(block)).map(of_block).sum()
     };
-    let signal = sum(&values[row.clone()], |x| x * x);
+    let signal = energy(&values[row.clone()]);
     let noises = Scheme::ALL.map(|scheme| match scheme {
         Scheme::Dual => noise(&values[row.clone()], &decoded[row.clone()]),
         _ => baseline_noise(scheme),

@@ -3,11 +3,10 @@
 use serde::Serialize;
 
 use super::select::Selected;
-use super::unless_unfit;
 use super::values::Normalized;
 use crate::cli::text;
-use crate::codec::EncodeError;
 use crate::codec::codebook::{Clustering, Settings, cluster_each};
+use crate::codec::{EncodeError, fitting};
 use crate::{Result, parallel};
 
 const FACTORS: [f64; 6] = [0.0, 0.25, 0.5, 0.75, 0.9, 1.0];
@@ -111,7 +110,7 @@ impl Starts {
             }
         };
         let measured = parallel::map(tensors.iter().collect(), |tensor| {
-            let outcomes = unless_unfit(outcomes(tensor))?;
+            let outcomes = fitting(outcomes(tensor))?;
             tensor.input().progress.advance(tensor.input().layout.size())?;
             Ok(outcomes.map(|outcomes| (tensor.input().layout.len as f64, outcomes)))
         })?;

@@ -7,6 +7,7 @@ use bytemuck::cast_slice;
 use super::magnitudes::Magnitudes;
 use super::values::{Normalized, RoundTrip, noise, sum};
 use crate::codec::{EncodeError, dual};
+use crate::statistics::energy;
 use crate::theory::{Design, Scheme, deviation_at, level_of};
 
 /// The variances tried. In the paper's range they are 1 dB apart.
@@ -39,7 +40,7 @@ pub fn deviations(design: &Design) -> impl Iterator<Item = f64> {
 
 /// The deviation that a quantizer sees in a block.
 pub fn block_deviation(block: &[f32]) -> f64 {
-    (sum(block, |x| x * x) / block.len() as f64).sqrt()
+    (energy(block) / block.len() as f64).sqrt()
 }
 
 fn sqnr(distortion: f64) -> f64 {

@@ -19,14 +19,7 @@ pub struct Normalized<'a> {
 impl<'a> Normalized<'a> {
     /// A tensor that is all zeros, or not all finite, has no scale and is unfit.
     pub fn new(original: Input<'a>) -> Result<Self, EncodeError> {
-        let (dtype, mut energy) = (original.layout.dtype, 0.0);
-        let chunk_energy = |_, bytes: &[u8]| {
-            let mut values = Scratch::new(bytes.len() / dtype.size());
-            to_f32(dtype, bytes, &mut values);
-            sum(&values, |x| x * x)
-        };
-        original.scan(chunk_energy, |part| energy += part)?;
-        let rms = (energy / original.layout.len as f64).sqrt();
+        let rms = (original.energy()? / original.layout.len as f64).sqrt();
         rms.is_normal().then_some(Self { original, rms }).ok_or(EncodeError::Unfit)
     }
 

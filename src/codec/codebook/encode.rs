@@ -6,7 +6,7 @@ use super::head::{Head, narrow, widen};
 use crate::Dtype;
 use crate::codec::{Distortion, EncodeError, Encoder, Input};
 use crate::scratch::Scratch;
-use crate::simd::{self, Kernel, LANES, Simd};
+use crate::statistics::energy;
 
 /// Marks a bin in which the nearest centre changes.
 const SHARED: u16 = 1 << 15;
@@ -48,7 +48,7 @@ pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<CodebookEnco
     by_bin.resize(grid.bins(), tops.len() as u16);
     let origin = tops.partition_point(|&top| f64::from(top) < grid.middle());
     let head = Head { coder: settings.entropy, origin, centres: narrow(&centres, dtype) };
-    let error_stride = (input.layout.len >> 14).min(31) as usize | 1;
+    let error_stride = (input.layout.len >> 12).min(31) as usize | 1;
     Ok(CodebookEncoder { head, dtype, grid, centres, tops, by_bin, error_stride, is_exact })
 }
 
@@ -89,7 +89,7 @@ impl CodebookEncoder {
         let weight = values.len() as f64 / errors.len() as f64;
         let noise = weight * errors.map(|error| error * error).sum::<f64>();
         // One outlier can be most of the signal, so that is summed in full.
-        Distortion { signal: simd::run(Energy(values)), noise }
+        Distortion { signal: energy(values), noise }
     }
 }
 
@@ -114,23 +114,5 @@ impl Encoder for CodebookEncoder {
         });
         self.head.coder.encode(&indices, out);
         Ok(distortion)
-    }
-}
-
-/// The sum of squares, in f64 so that it neither overflows nor underflows.
-struct Energy<'a>(&'a [f32]);
-
-impl Kernel for Energy<'_> {
-    type Output = f64;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) -> f64 {
-        let square = |&value: &f32| f64::from(value) * f64::from(value);
-        let (groups, rest) = self.0.as_chunks::<LANES>();
-        let mut sums = [0.0; LANES];
-        for group in groups {
-            sums.iter_mut().zip(group).for_each(|(sum, value)| *sum += square(value));
-        }
-        sums.into_iter().chain(rest.iter().map(square)).sum()
     }
 }

@@ -9,8 +9,7 @@ use super::head::Head;
 use super::stage::{Stager, Strip, normaliser};
 use crate::Result;
 use crate::codec::{Distortion, EncodeError, Input};
-use crate::convert::to_f32;
-use crate::scratch::Scratch;
+use crate::convert::floats;
 use crate::simd::{self, F32, Kernel, Simd};
 use crate::theory::DualMode;
 
@@ -56,9 +55,7 @@ fn sample(input: &Input<'_>, span: usize) -> Result<Vec<f32>> {
     // doubling the stride whenever there are too many.
     let (dtype, mut kept, mut seen, mut stride) = (input.layout.dtype, Vec::new(), 0, 1);
     let live_runs = |_, bytes: &[u8]| {
-        let mut values = Scratch::new(bytes.len() / dtype.size());
-        to_f32(dtype, bytes, &mut values);
-        values.chunks(span).filter(is_live).map(<[f32]>::to_vec).collect::<Vec<_>>()
+        floats(dtype, bytes).chunks(span).filter(is_live).map(<[f32]>::to_vec).collect::<Vec<_>>()
     };
     input.scan(live_runs, |found| {
         for run in found {

@@ -10,6 +10,7 @@ mod tests;
 
 use super::distinct::Distinct;
 use super::{Decoder, Distortion, EncodeError, Encoder, Layout, Output};
+use crate::entropy::math::log2;
 use crate::error::require;
 use crate::wire::{Reader, little_endian};
 use crate::{Dtype, Error, Result};
@@ -83,6 +84,25 @@ impl Lossless {
             out.extend_from_slice(values);
         }
     }
+}
+
+/// About the fewest bits a value that this codec can take, judged on a sample without coding it.
+///
+/// How often values coincide gives an entropy that is below Shannon's, which only zstd can beat.
+pub(crate) fn least_bits(dtype: Dtype, sample: &[u8]) -> f64 {
+    const MOST: usize = 256;
+    if is_repetitive(sample, dtype.size()) {
+        return 0.0;
+    }
+    let values = sample.chunks(dtype.size()).step_by(sample.len().div_ceil(MOST * dtype.size()));
+    let (mut distinct, mut counts, mut coincidences) = (Distinct::new(MOST), [0; MOST], 0);
+    let pairs = values.len() * (values.len() - 1) / 2;
+    for position in values.filter_map(|value| distinct.add(little_endian(value))) {
+        coincidences += counts[position];
+        counts[position] += 1;
+    }
+    // The few more allow for chance.
+    log2((pairs + 1) as f64 / f64::from(coincidences + 4))
 }
 
 /// Whether most of a sample of words, or of groups of four bytes, are repeats.

@@ -7,6 +7,7 @@
 use super::by_size;
 use crate::entropy::bits::{BitReader, BitWriter};
 use crate::error::require;
+use crate::statistics::median;
 use crate::wire::{Put, Reader, little_endian};
 use crate::{Dtype, Result};
 
@@ -40,10 +41,9 @@ fn write<const SIZE: usize>(is_float: bool, values: &[u8], out: &mut Vec<u8>) {
 
     let mut sample: Vec<u64> =
         spread(words.clone()).map(|word| low(word >> dropped, width)).collect();
-    let half = sample.len() / 2;
     // The centre's low bits say nothing, so only its top 16 are kept.
     let coarse = width.saturating_sub(16);
-    let centre = *sample.select_nth_unstable(half).1 >> coarse;
+    let centre = median(&mut sample, u64::cmp).unwrap_or_default() >> coarse;
     let distance = |word: u64| {
         let difference =
             (word.wrapping_sub(centre << coarse) << (64 - width)) as i64 >> (64 - width);

@@ -4,6 +4,7 @@
 //! distribution. So one curve of rate and error against step serves all scales.
 
 use super::Settings;
+use super::curve::{Curve, Magnitudes};
 use super::encode::UniformEncoder;
 use super::fit::{fit_on, spread};
 use super::head::has_columns;
@@ -12,16 +13,13 @@ use crate::codec::{CHUNK_LEN, EncodeError, Encoder, Input};
 use crate::entropy::lanes::Lanes;
 use crate::entropy::math::{exp2_eighths, log2};
 use crate::simd::LANES;
+use crate::statistics::median;
 
 /// The sample has this many runs, each a row or this many values.
 const RUNS: u64 = 64;
 const RUN_LEN: u64 = 512;
-/// Magnitudes over their scale are counted by quarter octaves, from 2⁻¹² to 2¹².
-const BINS: usize = 96;
-const FIRST_BIN: u32 = (127 - 12) * 4;
-/// The curve has a point every half octave of scale over step, from 2⁻¹⁴ to 2⁸.
-const POINTS: usize = 45;
-const FIRST_POINT: i32 = -28;
+/// Scales are noted for one value in this many, and for other columns in each row.
+const SCALE_STRIDE: usize = 7;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Estimate {
@@ -42,8 +40,7 @@ struct Group {
 
 pub(crate) struct Estimator {
     groups: Vec<Group>,
-    /// Bits, and the base-2 logarithm of the squared error in steps.
-    curve: [[f32; 2]; POINTS],
+    curve: Curve,
     overhead: f64,
 }
 
@@ -53,11 +50,11 @@ impl Estimator {
         let layout = input.layout;
         let step = typical_step(input, settings)?;
         let encoder = fit_on(input, &Settings { step, gain: 1.0, ..settings.clone() }, 256)?;
-        let mut tally = Tally { groups: [Group::default(); 512], bins: [0.0; BINS], zeros: 0.0 };
+        let mut tally = Tally { groups: [Group::default(); 512], magnitudes: Magnitudes::NONE };
         let row_len = if has_columns(layout) { layout.row_len } else { RUN_LEN };
         let rows = layout.len.div_ceil(row_len);
         let wanted = (RUNS * RUN_LEN).div_ceil(row_len).max(16);
-        for run in spread(rows, wanted, if input.source.is_chunked() { 8 } else { RUNS }) {
+        for run in spread(rows, wanted, RUNS) {
             let values = run.start * row_len..layout.len.min(run.end * row_len);
             let len = (values.end - values.start) as usize;
             let mut staged = vec![0.0; len + LANES];
@@ -78,19 +75,13 @@ impl Estimator {
         let bits = (8 * encoder.head().len()) as f64 + layout.chunk_count() as f64 * chunk_bits;
         // A row's scale costs about two bits, of which measuring it on the sample hid one.
         let overhead = bits / layout.len as f64 + 2.0 / row_len as f64;
-        Ok(Self { groups, curve: tally.curve(settings.trellis), overhead })
+        Ok(Self { groups, curve: tally.magnitudes.curve(settings.trellis), overhead })
     }
 
     pub fn at(&self, step: f64) -> Estimate {
         let (mut estimate, octaves) = (Estimate { bits: self.overhead, mse: 0.0 }, log2(step));
         for group in &self.groups {
-            // Past either end, both lines run straight on.
-            let place = 2.0 * (group.scale - octaves) - f64::from(FIRST_POINT);
-            let below = (place as usize).min(POINTS - 2);
-            let [bits, error] = [0, 1].map(|line| {
-                let [from, to] = [below, below + 1].map(|point| f64::from(self.curve[point][line]));
-                from + (to - from) * (place - below as f64)
-            });
+            let [bits, error] = self.curve.at(group.scale - octaves);
             estimate.bits += group.share * bits.max(0.0);
             estimate.mse += group.weight * step * step * exp2(error.min(0.0));
         }
@@ -109,10 +100,7 @@ fn exp2(exponent: f64) -> f64 {
 fn typical_step(input: &Input<'_>, settings: &Settings) -> Result<f64, EncodeError> {
     let median = |mut values: Vec<f32>| {
         values.retain(|value| value.is_finite() && *value != 0.0);
-        let middle = values.len() / 2;
-        let by_magnitude = |a: &f32, b: &f32| a.abs().total_cmp(&b.abs());
-        (!values.is_empty())
-            .then(|| f64::from(values.select_nth_unstable_by(middle, by_magnitude).1.abs()))
+        median(&mut values, |a, b| a.abs().total_cmp(&b.abs())).map(|value| f64::from(value.abs()))
     };
     let factor = |factors: Option<&[f32]>| {
         median(factors?.iter().copied().step_by(factors?.len() / 256 + 1).collect())
@@ -125,8 +113,7 @@ fn typical_step(input: &Input<'_>, settings: &Settings) -> Result<f64, EncodeErr
 struct Tally {
     /// Sums, by half octaves of scale.
     groups: [Group; 512],
-    bins: [f64; BINS],
-    zeros: f64,
+    magnitudes: Magnitudes,
 }
 
 impl Tally {
@@ -135,91 +122,23 @@ impl Tally {
         let segments = Segments::new(row_len, start, staged.len() - LANES);
         let inverses = encoder.inverses.as_deref();
         let sums = rows::sums(segments.clone(), staged, inverses);
-        for (Segment { values, .. }, sum) in segments.zip(sums) {
+        for (Segment { row, values, .. }, sum) in segments.zip(sums) {
             let row_scale = (sum / values.len() as f32).clamp(1e-9, 1e9);
-            let first = start + values.start as u64;
-            for part in encoder.transform.segments(first, values.len()) {
+            self.magnitudes.add(&staged[values.clone()], 1.0 / row_scale, inverses);
+            for part in encoder.transform.segments(start + values.start as u64, values.len()) {
                 let factor = f64::from(encoder.transform.step(part.row) / encoder.head.step);
-                for (column, at) in (part.column..).zip(part.values) {
+                let first = (part.values.start + row as usize).next_multiple_of(SCALE_STRIDE);
+                for at in (first - row as usize..part.values.end).step_by(SCALE_STRIDE) {
                     let scale = row_scale / inverses.map_or(1.0, |inverses| inverses[at]);
+                    let column = part.column + at - part.values.start;
                     let square = encoder.squares.as_ref().map_or(1.0, |squares| squares[column]);
                     let group = &mut self.groups[scale.to_bits() as usize >> 22 & 511];
                     group.share += 1.0;
                     // A float's bits exceed its logarithm by 0.057 on average.
                     group.scale += f64::from(scale.to_bits()) / f64::from(1 << 23) - 126.943;
                     group.weight += factor * factor * f64::from(square);
-                    let magnitude = staged[values.start + at].abs() / scale;
-                    let bin = (magnitude.to_bits() >> 21).saturating_sub(FIRST_BIN) as usize;
-                    *if magnitude == 0.0 {
-                        &mut self.zeros
-                    } else {
-                        &mut self.bins[bin.min(BINS - 1)]
-                    } += 1.0;
                 }
             }
         }
     }
-
-    fn curve(&self, trellis: bool) -> [[f32; 2]; POINTS] {
-        std::array::from_fn(|point| {
-            let scale = exp2_eighths(4 * (point as i32 + FIRST_POINT));
-            let scale = if trellis { scale / 2.0 } else { scale };
-            let (mut bits, mut error) = self.rounded(scale, self.zeros);
-            if trellis {
-                // Exact zeros leave the trellis no choice, and where they are most it gains nothing.
-                let others: f64 = self.bins.iter().sum();
-                let theirs = if self.zeros > 0.0 { self.rounded(scale, 0.0).0 } else { bits };
-                let [added, factor] = trellis_effect(theirs);
-                let pruned = self.zeros / (others + self.zeros);
-                bits += added * (1.0 - pruned);
-                error *= 4.0 * (factor + (1.0 - factor) * (pruned * pruned) * (pruned * pruned));
-            }
-            [bits as f32, log2(error + 1e-30) as f32]
-        })
-    }
-
-    /// The bits and the squared error of rounding the magnitudes times `scale`, and `zeros`.
-    fn rounded(&self, scale: f64, zeros: f64) -> (f64, f64) {
-        let count = (zeros + self.bins.iter().sum::<f64>()).max(1.0);
-        let edge = |bin: usize| scale * f64::from(f32::from_bits((bin as u32 + FIRST_BIN) << 21));
-        let information = |part: f64| if part > 0.0 { part * log2(count / part) } else { 0.0 };
-        let (mut cells, mut bits, mut error) = ([0.0; 9], 0.0, 0.0);
-        cells[0] = zeros;
-        for (bin, &held) in self.bins.iter().enumerate().filter(|(_, held)| **held > 0.0) {
-            let (mut low, high) = (edge(bin), edge(bin + 1));
-            let density = held / (high - low);
-            // Near zero, bins are shared out among cells. Further out each spans cells of its own.
-            while low < high.min(8.5) {
-                let cell = (low + 0.5) as usize;
-                let (from, to) = (low - cell as f64, high.min(cell as f64 + 0.5) - cell as f64);
-                cells[cell] += density * (to - from);
-                error += density * (to * to * to - from * from * from) / 3.0;
-                low = high.min(cell as f64 + 0.5);
-            }
-            let far = density * (high - low);
-            if far > 0.0 {
-                bits += far * log2(count / density);
-                error += far / 12.0;
-            }
-        }
-        let signs = zeros + self.bins.iter().sum::<f64>() - cells[0];
-        bits += cells.into_iter().map(information).sum::<f64>() + signs;
-        (bits / count, error / count)
-    }
-}
-
-/// What the trellis does to rounding with twice the step: by that one's bits, the bits that it
-/// adds and its factor on the error. Measured on Gaussian and Laplacian sources.
-#[rustfmt::skip]
-const TRELLIS: [[f64; 3]; 12] = [
-    [0.0, 0.0, 1.0], [0.17, -0.16, 1.14], [0.38, -0.28, 1.33], [0.65, -0.24, 1.15],
-    [0.9, -0.08, 0.88], [1.1, -0.01, 0.72], [1.5, 0.07, 0.65], [2.4, 0.1, 0.655],
-    [3.4, 0.065, 0.695], [4.4, 0.04, 0.725], [5.4, 0.02, 0.74], [8.0, 0.0, 0.757],
-];
-
-fn trellis_effect(bits: f64) -> [f64; 2] {
-    let above = TRELLIS.partition_point(|row| row[0] <= bits).clamp(1, TRELLIS.len() - 1);
-    let (from, to) = (TRELLIS[above - 1], TRELLIS[above]);
-    let part = ((bits - from[0]) / (to[0] - from[0])).min(1.0);
-    [1, 2].map(|line| from[line] + (to[line] - from[line]) * part)
 }

@@ -4,6 +4,7 @@ use crate::Result;
 use crate::entropy::bits::{BitReader, BitWriter, list_len};
 use crate::entropy::math::{exp2_eighths, nearest};
 use crate::error::require;
+use crate::statistics::median;
 
 /// Step factors are within this many eighths of an octave of 1.
 pub(super) const FACTOR_RANGE: i32 = 8 * 40;
@@ -25,10 +26,9 @@ pub(super) struct Levels {
     offsets: Vec<i32>,
 }
 
-fn median(values: &[f64]) -> f64 {
+fn typical(values: &[f64]) -> f64 {
     let mut some: Vec<_> = values.iter().copied().step_by(values.len() / 256 + 1).collect();
-    let middle = some.len() / 2;
-    *some.select_nth_unstable_by(middle, f64::total_cmp).1
+    median(&mut some, f64::total_cmp).unwrap_or_default()
 }
 
 impl Levels {
@@ -43,14 +43,14 @@ impl Levels {
     }
 
     pub fn factors(eighths: &[f64], weights: u64) -> Self {
-        let centre = nearest(median(eighths)).clamp(-FACTOR_RANGE, FACTOR_RANGE);
+        let centre = nearest(typical(eighths)).clamp(-FACTOR_RANGE, FACTOR_RANGE);
         Self::rounded(eighths, centre, weights, 0, FACTOR_RANGE)
     }
 
     /// The typical one of `eighths`, and the levels relative to it if they save more than they
     /// cost. `noise` is their variance due to sampling.
     pub fn scales(mut eighths: Vec<f64>, weights: u64, noise: f64) -> (f64, Option<Self>) {
-        let typical = median(&eighths);
+        let typical = typical(&eighths);
         eighths.iter_mut().for_each(|level| *level -= typical);
         let levels = Self::rounded(&eighths, 0, weights, 1, SCALE_RANGE);
         let closer = |(&ideal, level): (&f64, i32)| {

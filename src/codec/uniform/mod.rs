@@ -5,6 +5,7 @@
 //! `docs/format/uniform.md` has the layout.
 
 mod classes;
+mod curve;
 mod decode;
 mod encode;
 mod estimate;
@@ -23,7 +24,7 @@ mod zeros;
 use std::sync::Arc;
 
 pub(crate) use decode::UniformDecoder;
-pub(crate) use estimate::Estimator;
+pub(crate) use estimate::{Estimate, Estimator};
 pub(crate) use fit::fit;
 
 use crate::Coder;

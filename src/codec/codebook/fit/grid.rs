@@ -2,6 +2,7 @@
 //! that a far outlier costs the bulk no resolution.
 
 use crate::simd::{self, Kernel, Simd};
+use crate::statistics::median;
 
 /// Values that are converted and keyed at a time.
 pub const BLOCK: usize = 1024;
@@ -27,12 +28,13 @@ impl Grid {
     pub fn new(sample: &[f32], low: f32, high: f32, clusters: usize) -> Self {
         let gain = if low.abs().max(high.abs()) > 1e37 { 0.125 } else { 1.0 };
         let mut values: Vec<f32> = sample.iter().map(|value| value * gain).collect();
-        let middle = median(&mut values).unwrap_or(low * gain);
+        let middle = median(&mut values, f32::total_cmp).unwrap_or(low * gain);
         values.retain_mut(|value| {
             *value = (*value - middle).abs();
             *value > 0.0
         });
-        let spread = median(&mut values).unwrap_or((high * gain - low * gain) / 64.0);
+        let spread =
+            median(&mut values, f32::total_cmp).unwrap_or((high * gain - low * gain) / 64.0);
         // A power of two, so that no bin straddles an octave and keys are linear within each.
         let knee = f32::from_bits(spread.to_bits() & 0x7f80_0000);
         let grid = Self { gain, middle, knee, shift: 0, first_bin: 0, bins: 0 };
@@ -134,9 +136,4 @@ impl Kernel for Locate<'_> {
             (*bin, *place) = (grid.bin(key), grid.place(key));
         }
     }
-}
-
-fn median(values: &mut [f32]) -> Option<f32> {
-    let half = values.len() / 2;
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(half, f32::total_cmp).1)
 }

@@ -152,8 +152,9 @@ fn pin(points: &Points, centres: &mut Vec<f64>, zero: f64, steps: usize, allowed
     let mut pinned = centres.clone();
     pinned[nearest] = zero;
     points.follow(&pinned, &mut cuts);
+    let mut error = points.error_between(&cuts, &pinned);
     for _ in 0..steps {
-        if points.error_between(&cuts, &pinned) <= 1.001 * before {
+        if error <= 1.001 * before {
             break;
         }
         for (at, run) in cuts.windows(2).enumerate() {
@@ -162,8 +163,12 @@ fn pin(points: &Points, centres: &mut Vec<f64>, zero: f64, steps: usize, allowed
             }
         }
         points.follow(&pinned, &mut cuts);
+        let last = std::mem::replace(&mut error, points.error_between(&cuts, &pinned));
+        if last - error <= SETTLED * error {
+            break;
+        }
     }
-    if points.error_between(&cuts, &pinned) <= (1.0 + allowed) * before {
+    if error <= (1.0 + allowed) * before {
         *centres = pinned;
     }
 }

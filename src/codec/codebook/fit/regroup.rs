@@ -12,7 +12,7 @@ const MOST_PRICES: usize = 24;
 /// The best clustering into at most `clusters` runs that cuts only between pieces of `cuts`.
 pub fn regroup(points: &Points, cuts: &[usize], clusters: usize) -> Vec<usize> {
     let mut pieces = cuts.to_vec();
-    split_worst(points, &mut pieces, (8 * clusters).max(256));
+    split_worst(points, &mut pieces, (4 * clusters).max(256));
 
     // Error falls like 1/K², which gives the first price and the way to correct it.
     let mut price = 2.0 * points.total_error(cuts) / clusters as f64;
@@ -21,7 +21,7 @@ pub fn regroup(points: &Points, cuts: &[usize], clusters: usize) -> Vec<usize> {
     for _ in 0..MOST_PRICES {
         let joined = join(points, &pieces, price);
         let runs = joined.len() - 1;
-        if (clusters - clusters / 256..=clusters).contains(&runs) {
+        if (clusters - clusters / 64..=clusters).contains(&runs) {
             return joined;
         }
         let side = if runs < clusters { &mut too_few } else { &mut too_many };

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use crc_fast::CrcAlgorithm;
 use pytorch_reader::{PytorchReader, Tensor};
 
-use crate::checkpoint::file::Input;
-use crate::checkpoint::zipped::Zip;
-use crate::checkpoint::{Piece, digest, format, refuse, slice, tensor};
+use crate::checkpoint::files::file::Input;
+use crate::checkpoint::files::zipped::Zip;
+use crate::checkpoint::files::{Piece, digest, format, refuse, slice, tensor};
 use crate::source::Source;
 use crate::{Result, parallel};
 

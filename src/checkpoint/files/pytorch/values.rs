@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::{opcodes, pickle_member, unconvertible, unreadable};
 use crate::Result;
-use crate::checkpoint::file::Input;
-use crate::checkpoint::zipped::Zip;
-use crate::checkpoint::{Purpose, slice};
+use crate::checkpoint::files::file::Input;
+use crate::checkpoint::files::zipped::Zip;
+use crate::checkpoint::files::{Purpose, slice};
 
 /// How the parser names a tensor among other values.
 const TENSOR: &str = "torch.Tensor";

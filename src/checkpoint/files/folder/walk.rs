@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use walkdir::WalkDir;
 
-use crate::checkpoint::names::Name;
-use crate::checkpoint::{File, Reading, plain, refuse};
+use crate::checkpoint::files::names::Name;
+use crate::checkpoint::files::{File, Reading, plain, refuse};
 use crate::manifest::FileKind;
 use crate::source::{Bytes, ReadFile, Source};
 use crate::{Error, Result};

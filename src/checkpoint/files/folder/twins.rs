@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::walk::Entry;
-use crate::checkpoint::names::{Name, family, split};
-use crate::checkpoint::pytorch::OTHER_VALUES;
-use crate::checkpoint::{File, Piece, Purpose, Reading};
+use crate::checkpoint::files::names::{Name, family, split};
+use crate::checkpoint::files::pytorch::OTHER_VALUES;
+use crate::checkpoint::files::{File, Piece, Purpose, Reading};
 use crate::convert::convert;
 use crate::scratch::Scratch;
 use crate::{Error, Progress, Result, parallel};
@@ -84,8 +84,7 @@ fn is_same(
     (kept, kept_values): &Piece<'_>,
     progress: &Progress,
 ) -> Result<bool> {
-    let converts = part.dtype == kept.dtype || part.dtype.is_float() && kept.dtype.is_float();
-    if !converts || part.shape != kept.shape {
+    if !kept.dtype.converts_to(part.dtype) || part.shape != kept.shape {
         return Ok(false);
     }
     let (Some(from), Some(to)) = (kept.layout(), part.layout()) else { return Ok(true) };

@@ -5,13 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Checkpoint;
-use crate::manifest::{FileKind, Part};
+use crate::manifest::{FileKind, MOST_DIMENSIONS, Part};
 use crate::source::{Memory, Slice, Source};
 use crate::{Dtype, Error, Progress, Result};
 
 const BLOCK_BYTES: u64 = 1 << 20;
-/// What an archive allows, and NumPy too.
-const MOST_DIMENSIONS: usize = 64;
 
 /// A part with its bytes.
 pub(crate) type Piece<'a> = (Part, Arc<dyn Source + 'a>);

@@ -1,0 +1,51 @@
+//! Chunks that were decoded for only some of their values, since the next read may want others.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::Result;
+use crate::scratch::Scratch;
+
+/// It bounds the time of a search.
+const MOST_CHUNKS: usize = 512;
+
+/// A stream's number and a chunk's.
+type Key = (usize, usize);
+type Chunks = VecDeque<(Key, Arc<Scratch>)>;
+
+#[derive(Default)]
+pub(super) struct Recent {
+    /// The bytes that are kept beside the newest chunk.
+    room: usize,
+    /// The newest first.
+    chunks: Mutex<Chunks>,
+}
+
+impl Recent {
+    pub fn with_room(room: usize) -> Self {
+        Self { room, ..Self::default() }
+    }
+
+    pub fn get(&self, key: Key) -> Option<Arc<Scratch>> {
+        self.chunks().iter().find(|(kept, _)| *kept == key).map(|(_, values)| values.clone())
+    }
+
+    /// Keeps what `decode` gives. The oldest go first, so that it can reuse their memory.
+    pub fn add(&self, key: Key, decode: impl FnOnce() -> Result<Scratch>) -> Result<Arc<Scratch>> {
+        let (mut chunks, mut held) = (self.chunks(), 0);
+        let fitting = chunks.iter().take(MOST_CHUNKS).take_while(|(_, values)| {
+            held += values.capacity();
+            held <= self.room
+        });
+        let fitting = fitting.count();
+        chunks.truncate(fitting);
+        drop(chunks);
+        let values = Arc::new(decode()?);
+        self.chunks().push_front((key, values.clone()));
+        Ok(values)
+    }
+
+    fn chunks(&self) -> MutexGuard<'_, Chunks> {
+        self.chunks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,34 @@
+//! Sums and medians of samples, the same on every CPU.
+
+use std::cmp::Ordering;
+
+use crate::simd::{self, Kernel, LANES, Simd};
+
+/// The sum of squares, in f64 so that it neither overflows nor underflows.
+pub(crate) fn energy(values: &[f32]) -> f64 {
+    simd::run(Energy(values))
+}
+
+/// A plain loop, which the compiler vectorises for each back end.
+struct Energy<'a>(&'a [f32]);
+
+impl Kernel for Energy<'_> {
+    type Output = f64;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) -> f64 {
+        let square = |&value: &f32| f64::from(value) * f64::from(value);
+        let (groups, rest) = self.0.as_chunks::<LANES>();
+        let mut sums = [0.0; LANES];
+        for group in groups {
+            sums.iter_mut().zip(group).for_each(|(sum, value)| *sum += square(value));
+        }
+        sums.into_iter().chain(rest.iter().map(square)).sum()
+    }
+}
+
+/// The upper median, if there are any values. It reorders them.
+pub(crate) fn median<T: Copy>(values: &mut [T], order: impl Fn(&T, &T) -> Ordering) -> Option<T> {
+    let half = values.len() / 2;
+    (!values.is_empty()).then(|| *values.select_nth_unstable_by(half, order).1)
+}
