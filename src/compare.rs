@@ -6,7 +6,7 @@ use crate::codec::{Distortion, Layout};
 use crate::convert::convert;
 use crate::manifest::{FileEntry, Part};
 use crate::scratch::Scratch;
-use crate::simd::{self, Kernel, LANES, Simd};
+use crate::simd::{self, LANES};
 use crate::source::Source;
 use crate::{Checkpoint, Dtype, Element, Progress, Result, parallel};
 
@@ -146,7 +146,10 @@ fn measure(pair: [(&Part, &dyn Source); 2], progress: &Progress) -> Result<Sums>
         let (a, b) = (read(0)?, read(1)?);
         progress.advance(a.len() as u64)?;
         if layout.dtype.is_float() {
-            return Ok(simd::run(Measure { dtypes, values: [&a, &b] }));
+            return Ok(simd::vectorized(
+                #[inline(always)]
+                || Measure { dtypes, values: [&a, &b] }.run(),
+            ));
         }
         let size = layout.dtype.size();
         let mismatches = if *a == *b {
@@ -159,17 +162,15 @@ fn measure(pair: [(&Part, &dyn Source); 2], progress: &Progress) -> Result<Sums>
     Ok(Sums::total(chunks.iter()))
 }
 
-/// Sums in f64, which no square of an f32 overflows. The compiler vectorizes the lanes.
+/// Sums in f64, which no square of an f32 overflows.
 struct Measure<'a> {
     dtypes: [Dtype; 2],
     values: [&'a [u8]; 2],
 }
 
-impl Kernel for Measure<'_> {
-    type Output = Sums;
-
+impl Measure<'_> {
     #[inline(always)]
-    fn run<S: Simd>(self, _: S) -> Sums {
+    fn run(self) -> Sums {
         if !self.dtypes.contains(&Dtype::F64) {
             let sums = self.sums::<f32, false>();
             if sums.distortion.noise.is_finite() {
@@ -178,9 +179,7 @@ impl Kernel for Measure<'_> {
         }
         self.sums::<f64, true>()
     }
-}
 
-impl Measure<'_> {
     /// Converts a strip at a time to `T`. Only if `CAREFUL` are NaN and infinity kept out of sums.
     #[inline(always)]
     fn sums<T: Element + Into<f64>, const CAREFUL: bool>(&self) -> Sums {

@@ -2,29 +2,22 @@
 
 use std::cmp::Ordering;
 
-use crate::simd::{self, Kernel, LANES, Simd};
+use crate::simd::{self, LANES};
 
 /// The sum of squares, in f64 so that it neither overflows nor underflows.
 pub(crate) fn energy(values: &[f32]) -> f64 {
-    simd::run(Energy(values))
-}
-
-/// A plain loop, which the compiler vectorises for each back end.
-struct Energy<'a>(&'a [f32]);
-
-impl Kernel for Energy<'_> {
-    type Output = f64;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) -> f64 {
-        let square = |&value: &f32| f64::from(value) * f64::from(value);
-        let (groups, rest) = self.0.as_chunks::<LANES>();
-        let mut sums = [0.0; LANES];
-        for group in groups {
-            sums.iter_mut().zip(group).for_each(|(sum, value)| *sum += square(value));
-        }
-        sums.into_iter().chain(rest.iter().map(square)).sum()
-    }
+    simd::vectorized(
+        #[inline(always)]
+        move || {
+            let square = |&value: &f32| f64::from(value) * f64::from(value);
+            let (groups, rest) = values.as_chunks::<LANES>();
+            let mut sums = [0.0; LANES];
+            for group in groups {
+                sums.iter_mut().zip(group).for_each(|(sum, value)| *sum += square(value));
+            }
+            sums.into_iter().chain(rest.iter().map(square)).sum()
+        },
+    )
 }
 
 /// The upper median, if there are any values. It reorders them.

@@ -44,7 +44,7 @@ impl Form {
     /// Makes what the codec sees. `base` is in the tensor's dtype, and is ignored unless a delta.
     pub fn prepare(self, values: &[u8], base: &[u8], out: &mut [u8]) {
         match (self.lossy, self.dtype) {
-            (false, _) => simd::run(Bits::<false> { size: self.dtype.size(), values, base, out }),
+            (false, _) => bits::<false>(self.dtype.size(), values, base, out),
             (true, Dtype::F64) if self.delta => {
                 let mut difference = Scratch::new(values.len());
                 zip_with(values, base, &mut difference, |value: f64, base: f64| value - base);
@@ -60,9 +60,7 @@ impl Form {
     /// The inverse of [`Self::prepare`].
     pub fn restore(self, coded: &[u8], base: &[u8], out: &mut [u8]) {
         match (self.lossy, self.dtype) {
-            (false, _) => {
-                simd::run(Bits::<true> { size: self.dtype.size(), values: coded, base, out })
-            }
+            (false, _) => bits::<true>(self.dtype.size(), coded, base, out),
             (true, Dtype::F64) if self.delta => {
                 zip_with(coded, base, out, |change: f32, base: f64| base + f64::from(change))
             }
@@ -101,37 +99,28 @@ fn zip_with<A: bytemuck::Pod, B: bytemuck::Pod>(
     }
 }
 
-/// Differences of bit patterns. It is a kernel so that the compiler vectorizes it for each level.
-struct Bits<'a, const RESTORE: bool> {
-    size: usize,
-    values: &'a [u8],
-    base: &'a [u8],
-    out: &'a mut [u8],
-}
-
-impl<const RESTORE: bool> Kernel for Bits<'_, RESTORE> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) {
-        macro_rules! fold {
-            ($word:ty) => {
-                zip_with(self.values, self.base, self.out, |value: $word, base: $word| {
-                    if RESTORE {
-                        return base.wrapping_add(value >> 1 ^ (value & 1).wrapping_neg());
-                    }
-                    let change = value.wrapping_sub(base);
-                    change << 1 ^ (change >> (<$word>::BITS - 1)).wrapping_neg()
-                })
-            };
-        }
-        match self.size {
+/// Makes or undoes the differences of bit patterns of `size` bytes.
+fn bits<const RESTORE: bool>(size: usize, values: &[u8], base: &[u8], out: &mut [u8]) {
+    macro_rules! fold {
+        ($word:ty) => {
+            zip_with(values, base, out, |value: $word, base: $word| {
+                if RESTORE {
+                    return base.wrapping_add(value >> 1 ^ (value & 1).wrapping_neg());
+                }
+                let change = value.wrapping_sub(base);
+                change << 1 ^ (change >> (<$word>::BITS - 1)).wrapping_neg()
+            })
+        };
+    }
+    simd::vectorized(
+        #[inline(always)]
+        move || match size {
             1 => fold!(u8),
             2 => fold!(u16),
             4 => fold!(u32),
             _ => fold!(u64),
-        }
-    }
+        },
+    );
 }
 
 /// `values ± base`, each in its own type.

@@ -40,6 +40,22 @@ pub(crate) fn run<K: Kernel>(kernel: K) -> K::Output {
     }
 }
 
+/// Has the compiler vectorize plain loops for the back end in use. `work` and all that it calls
+/// must be `#[inline(always)]`.
+pub(crate) fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    struct Plain<F>(F);
+
+    impl<T, F: FnOnce() -> T> Kernel for Plain<F> {
+        type Output = T;
+
+        #[inline(always)]
+        fn run<S: Simd>(self, _: S) -> T {
+            self.0()
+        }
+    }
+    run(Plain(work))
+}
+
 /// Asks for the cache line `offset` bytes after the start of `bytes`, which may be past its end.
 #[inline(always)]
 pub(crate) fn prefetch(bytes: &[u8], offset: usize) {

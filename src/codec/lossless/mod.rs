@@ -155,7 +155,7 @@ impl Decoder for Lossless {
                 repeat(reader.take(self.dtype.size())?, out.bytes);
                 reader.finish()
             }
-            PLANES => planes::decode(self.word, reader, out),
+            PLANES => planes::decode(self.word, reader, out.bytes),
             RICE => rice::decode(self.word, reader, out.bytes),
             PALETTE => palette::decode(self.word, reader, out.bytes),
             ZSTD => {

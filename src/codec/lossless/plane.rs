@@ -6,7 +6,7 @@
 use crate::entropy::rans;
 use crate::error::require;
 use crate::scratch::Scratch;
-use crate::simd::{self, Kernel, Simd};
+use crate::simd;
 use crate::wire::{Put, Reader};
 use crate::{Error, Result};
 
@@ -107,7 +107,10 @@ impl Window {
 /// Writes nothing if there are too many strays.
 fn write_pairs(window: Window, plane: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let mut pairs = Scratch::<u8>::new(plane.len() / 2);
-    let strays = simd::run(Pack { window, plane, pairs: &mut pairs })?;
+    let strays = simd::vectorized(
+        #[inline(always)]
+        || pack(window, plane, &mut pairs),
+    )?;
     out.extend([PAIRS, window.base, window.shift]);
     rans::encode_bytes(&pairs, out);
     out.extend(plane.as_chunks::<2>().1);
@@ -127,7 +130,10 @@ fn read_pairs(reader: &mut Reader<'_>, out: &mut [u8], needed: &[u8]) -> Result<
     let (paired, odd) = out.as_chunks_mut();
     let mut pairs = Scratch::<u8>::new(paired.len());
     rans::decode_bytes(reader, &mut pairs, needed)?;
-    simd::run(Unpack { base, shift, pairs: &pairs, out: paired });
+    simd::vectorized(
+        #[inline(always)]
+        || unpack(base, shift, &pairs, paired),
+    );
     odd.copy_from_slice(reader.take(odd.len())?);
 
     let mut rest = out;
@@ -140,75 +146,50 @@ fn read_pairs(reader: &mut Reader<'_>, out: &mut [u8], needed: &[u8]) -> Result<
     Ok(())
 }
 
-// The kernels are plain loops, which the compiler vectorises for each back end.
-
-struct Pack<'a> {
-    window: Window,
-    plane: &'a [u8],
-    pairs: &'a mut [u8],
-}
-
-impl Kernel for Pack<'_> {
-    /// Where the strays are.
-    type Output = Option<Vec<usize>>;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) -> Self::Output {
-        const BLOCK: usize = 128;
-        let Self { window, plane, pairs } = self;
-        let mut strays = Vec::new();
-        for (number, (bytes, pairs)) in
-            plane.chunks(BLOCK).zip(pairs.chunks_mut(BLOCK / 2)).enumerate()
-        {
-            let mut nibbles = [window.base; BLOCK];
-            match bytes.first_chunk() {
-                Some(whole) => nibbles = *whole,
-                None => nibbles[..2 * pairs.len()].copy_from_slice(&bytes[..2 * pairs.len()]),
-            }
-            let mut largest = 0;
-            for nibble in &mut nibbles {
-                *nibble = window.nibble(*nibble);
-                largest = largest.max(*nibble);
-            }
-            if largest > 15 {
-                for (eighth, nibbles) in nibbles.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-                    if u64::from_le_bytes(*nibbles) & 0xf0f0_f0f0_f0f0_f0f0 != 0 {
-                        for (at, stray) in
-                            nibbles.iter_mut().enumerate().filter(|(_, nibble)| **nibble > 15)
-                        {
-                            strays.push(number * BLOCK + 8 * eighth + at);
-                            *stray = window.filler;
-                        }
+/// Returns where the strays are.
+#[inline(always)]
+fn pack(window: Window, plane: &[u8], pairs: &mut [u8]) -> Option<Vec<usize>> {
+    const BLOCK: usize = 128;
+    let mut strays = Vec::new();
+    for (number, (bytes, pairs)) in plane.chunks(BLOCK).zip(pairs.chunks_mut(BLOCK / 2)).enumerate()
+    {
+        let mut nibbles = [window.base; BLOCK];
+        match bytes.first_chunk() {
+            Some(whole) => nibbles = *whole,
+            None => nibbles[..2 * pairs.len()].copy_from_slice(&bytes[..2 * pairs.len()]),
+        }
+        let mut largest = 0;
+        for nibble in &mut nibbles {
+            *nibble = window.nibble(*nibble);
+            largest = largest.max(*nibble);
+        }
+        if largest > 15 {
+            for (eighth, nibbles) in nibbles.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+                if u64::from_le_bytes(*nibbles) & 0xf0f0_f0f0_f0f0_f0f0 != 0 {
+                    for (at, stray) in
+                        nibbles.iter_mut().enumerate().filter(|(_, nibble)| **nibble > 15)
+                    {
+                        strays.push(number * BLOCK + 8 * eighth + at);
+                        *stray = window.filler;
                     }
                 }
-                if strays.len() > plane.len() / 512 {
-                    return None;
-                }
             }
-            for (pair, &both) in pairs.iter_mut().zip(nibbles.as_chunks().0) {
-                let both = u16::from_le_bytes(both);
-                *pair = (both | both >> 4) as u8;
+            if strays.len() > plane.len() / 512 {
+                return None;
             }
         }
-        Some(strays)
+        for (pair, &both) in pairs.iter_mut().zip(nibbles.as_chunks().0) {
+            let both = u16::from_le_bytes(both);
+            *pair = (both | both >> 4) as u8;
+        }
     }
+    Some(strays)
 }
 
-struct Unpack<'a> {
-    base: u8,
-    shift: u8,
-    pairs: &'a [u8],
-    out: &'a mut [[u8; 2]],
-}
-
-impl Kernel for Unpack<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) {
-        for (out, &pair) in self.out.iter_mut().zip(self.pairs) {
-            let byte = |nibble: u8| self.base.wrapping_add(nibble << self.shift);
-            *out = [byte(pair % 16), byte(pair / 16)];
-        }
+#[inline(always)]
+fn unpack(base: u8, shift: u8, pairs: &[u8], out: &mut [[u8; 2]]) {
+    for (out, &pair) in out.iter_mut().zip(pairs) {
+        let byte = |nibble: u8| base.wrapping_add(nibble << shift);
+        *out = [byte(pair % 16), byte(pair / 16)];
     }
 }

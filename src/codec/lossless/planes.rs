@@ -1,9 +1,8 @@
 //! Byte planes: byte k of every word goes into plane k, and each plane is coded on its own.
 
 use super::{by_size, plane};
-use crate::codec::Output;
 use crate::scratch::Scratch;
-use crate::simd::{self, Kernel, Simd};
+use crate::simd;
 use crate::wire::Reader;
 use crate::{Dtype, Result};
 
@@ -12,33 +11,37 @@ pub(super) fn encode(word: Dtype, values: &[u8], out: &mut Vec<u8>) -> Option<()
     Some(())
 }
 
-pub(super) fn decode(word: Dtype, reader: Reader<'_>, out: Output<'_>) -> Result<()> {
+pub(super) fn decode(word: Dtype, reader: Reader<'_>, out: &mut [u8]) -> Result<()> {
     by_size!(word, read(turn(word), reader, out))
 }
 
 /// Whether the top 16 bits of a word are rotated left by one, which gives an eight-bit exponent
-/// a plane to itself.
+/// a plane to it
 fn turn(word: Dtype) -> bool {
     matches!(word, Dtype::F32 | Dtype::BF16)
 }
 
 fn write<const SIZE: usize>(turn: bool, values: &[u8], out: &mut Vec<u8>) {
     let mut planes = Scratch::<u8>::new(values.len());
-    simd::run(Split::<SIZE> { turn, values, planes: &mut planes });
+    simd::vectorized(
+        #[inline(always)]
+        || split::<SIZE>(turn, values, &mut planes),
+    );
     planes.chunks(values.len() / SIZE).for_each(|bytes| plane::write(bytes, out));
 }
 
-fn read<const SIZE: usize>(turn: bool, mut reader: Reader<'_>, out: Output<'_>) -> Result<()> {
-    let mut room = Scratch::<u8>::new(out.bytes.len());
+fn read<const SIZE: usize>(turn: bool, mut reader: Reader<'_>, out: &mut [u8]) -> Result<()> {
+    let mut room = Scratch::<u8>::new(out.len());
     let mut planes = [&[][..]; SIZE];
-    for (bytes, room) in planes.iter_mut().zip(room.chunks_mut(out.bytes.len() / SIZE)) {
-        *bytes = plane::read(&mut reader, room, out.bytes)?;
+    for (bytes, room) in planes.iter_mut().zip(room.chunks_mut(out.len() / SIZE)) {
+        *bytes = plane::read(&mut reader, room, out)?;
     }
-    simd::run(Merge { turn, planes, out });
+    simd::vectorized(
+        #[inline(always)]
+        || merge(turn, planes, out),
+    );
     reader.finish()
 }
-
-// The kernels are plain loops, which the compiler vectorises for each back end.
 
 /// Rotates a word's top 16 bits to the left.
 #[inline(always)]
@@ -49,45 +52,25 @@ fn rotated<const SIZE: usize>(mut word: [u8; SIZE], bits: u32) -> [u8; SIZE] {
     word
 }
 
-struct Split<'a, const SIZE: usize> {
-    turn: bool,
-    values: &'a [u8],
-    planes: &'a mut [u8],
-}
-
-impl<const SIZE: usize> Kernel for Split<'_, SIZE> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) {
-        let words = self.values.as_chunks::<SIZE>().0;
-        let mut planes = self.planes.chunks_mut(words.len());
-        let mut planes: [_; SIZE] =
-            std::array::from_fn(|_| &mut planes.next().expect("one for each byte")[..words.len()]);
-        for (at, &word) in words.iter().enumerate() {
-            for (plane, byte) in planes.iter_mut().zip(rotated(word, self.turn.into())) {
-                plane[at] = byte;
-            }
+#[inline(always)]
+fn split<const SIZE: usize>(turn: bool, values: &[u8], planes: &mut [u8]) {
+    let words = values.as_chunks::<SIZE>().0;
+    let mut planes = planes.chunks_mut(words.len());
+    let mut planes: [_; SIZE] =
+        std::array::from_fn(|_| &mut planes.next().expect("one for each byte")[..words.len()]);
+    for (at, &word) in words.iter().enumerate() {
+        for (plane, byte) in planes.iter_mut().zip(rotated(word, turn.into())) {
+            plane[at] = byte;
         }
     }
 }
 
-struct Merge<'a, const SIZE: usize> {
-    turn: bool,
-    planes: [&'a [u8]; SIZE],
-    out: Output<'a>,
-}
-
-impl<const SIZE: usize> Kernel for Merge<'_, SIZE> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) {
-        let out = self.out.bytes.as_chunks_mut::<SIZE>().0;
-        let planes = self.planes.map(|plane| &plane[..out.len()]);
-        for at in 0..out.len() {
-            let word = std::array::from_fn(|number| planes[number][at]);
-            out[at] = rotated(word, 16 - u32::from(self.turn));
-        }
+#[inline(always)]
+fn merge<const SIZE: usize>(turn: bool, planes: [&[u8]; SIZE], out: &mut [u8]) {
+    let out = out.as_chunks_mut::<SIZE>().0;
+    let planes = planes.map(|plane| &plane[..out.len()]);
+    for at in 0..out.len() {
+        let word = std::array::from_fn(|number| planes[number][at]);
+        out[at] = rotated(word, 16 - u32::from(turn));
     }
 }

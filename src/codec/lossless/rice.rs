@@ -7,6 +7,8 @@
 use super::by_size;
 use crate::entropy::bits::{BitReader, BitWriter};
 use crate::error::require;
+use crate::scratch::Scratch;
+use crate::simd;
 use crate::statistics::median;
 use crate::wire::{Put, Reader, little_endian};
 use crate::{Dtype, Result};
@@ -44,7 +46,7 @@ fn write<const SIZE: usize>(is_float: bool, values: &[u8], out: &mut Vec<u8>) {
     // The centre's low bits say nothing, so only its top 16 are kept.
     let coarse = width.saturating_sub(16);
     let centre = median(&mut sample, u64::cmp).unwrap_or_default() >> coarse;
-    let distance = |word: u64| {
+    let distance = move |word: u64| {
         let difference =
             (word.wrapping_sub(centre << coarse) << (64 - width)) as i64 >> (64 - width);
         (difference << 1 ^ difference >> 63) as u64
@@ -54,19 +56,30 @@ fn write<const SIZE: usize>(is_float: bool, values: &[u8], out: &mut Vec<u8>) {
 
     out.extend([dropped as u8 | if signed { SIGNED } else { 0 }, shift as u8]);
     out.put_fixed(centre as u16);
-    let mut bits = BitWriter::new(out);
-    for word in words {
-        let distance = distance(word >> dropped);
-        let quotient = (distance >> shift).min(ESCAPE.into()) as u32;
-        let sign = word >> top & u64::from(signed);
-        let (before, stop) = (u32::from(signed) + quotient, u32::from(quotient < ESCAPE));
-        let (prefix, used) = (sign | u64::from(stop) << before, before + stop);
-        let kept = if quotient == ESCAPE { width } else { shift };
-        bits.bits(prefix | distance << used, used + kept.min(32));
-        if SIZE > 4 {
-            bits.bits(distance >> 32, kept.saturating_sub(32));
-        }
-    }
+    // Each word's code and its length, in two fields if it can be too long for one.
+    let mut fields = Scratch::<u64>::new(words.len() * SIZE.div_ceil(4));
+    let field = |code: u64, len: u32| code << 8 | u64::from(len);
+    simd::vectorized(
+        #[inline(always)]
+        move || {
+            for (word, fields) in words.zip(fields.chunks_exact_mut(SIZE.div_ceil(4))) {
+                let distance = distance(word >> dropped);
+                let quotient = (distance >> shift).min(ESCAPE.into()) as u32;
+                let sign = word >> top & u64::from(signed);
+                let (before, stop) = (u32::from(signed) + quotient, u32::from(quotient < ESCAPE));
+                let (prefix, used) = (sign | u64::from(stop) << before, before + stop);
+                let kept = if quotient == ESCAPE { width } else { shift };
+                fields[0] = field(prefix | distance << used, used + kept.min(32));
+                if SIZE > 4 {
+                    fields[1] = field(distance >> 32, kept.saturating_sub(32));
+                }
+            }
+            let mut bits = BitWriter::new(out);
+            for field in fields.iter() {
+                bits.bits(field >> 8, *field as u8 as u32);
+            }
+        },
+    );
 }
 
 /// Up to about a hundred of `words`, from all along them.

@@ -9,7 +9,7 @@ use crate::entropy::bits::{BitReader, BitWriter};
 use crate::entropy::math::log2;
 use crate::entropy::{Contexts, MOST_CLASSES};
 use crate::error::require;
-use crate::simd::{self, Kernel, Simd};
+use crate::simd;
 use crate::{Coder, Result};
 
 /// Stands in for the length of rows that are too short or too long to have a scale.
@@ -127,7 +127,10 @@ impl<'a> Classes<'a> {
     pub fn fill(&self, at: usize, out: &mut [u8]) {
         match self.count {
             1 => out.fill(0),
-            _ => simd::run(Fill { classes: self, at, out }),
+            _ => simd::vectorized(
+                #[inline(always)]
+                || fill(self, at, out),
+            ),
         }
     }
 
@@ -191,40 +194,29 @@ fn trim(sizes: &[f64], mismatch: f64, price: f64) -> (std::ops::Range<usize>, f6
     (ends[0]..ends[1] + 1, lost)
 }
 
-struct Fill<'a> {
-    classes: &'a Classes<'a>,
-    at: usize,
-    out: &'a mut [u8],
-}
-
-impl Kernel for Fill<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) {
-        let Self { classes, at, out } = self;
-        let (row_len, columns) = (classes.columns.row_len, classes.columns.levels.as_deref());
-        let (first_row, last) = (classes.start / row_len, classes.count as i16 - 1);
-        for Segment { row, column, values } in
-            Segments::new(row_len, classes.start + at as u64, out.len())
-        {
-            let row = classes.rows.as_ref().map_or(0, |rows| rows.get((row - first_row) as usize));
-            let (row, shift) = ((row - classes.lowest) as i16, classes.shift % 8);
-            let class = |column: i16| (((row + column) >> shift).max(0).min(last)) as u8;
-            let Some(columns) = columns else {
-                out[values].fill(class(0));
-                continue;
-            };
-            // Whole strips need no remainder loop. The next segment overwrites what runs into it.
-            let len = values.len().next_multiple_of(STRIP).min(out.len() - values.start);
-            let (strips, rest) = out[values.start..][..len].as_chunks_mut::<STRIP>();
-            let (levels, last_levels) = columns[column..][..len].as_chunks::<STRIP>();
-            for (strip, levels) in strips.iter_mut().zip(levels) {
-                for (out, &column) in strip.iter_mut().zip(levels) {
-                    *out = class(column);
-                }
+#[inline(always)]
+fn fill(classes: &Classes<'_>, at: usize, out: &mut [u8]) {
+    let (row_len, columns) = (classes.columns.row_len, classes.columns.levels.as_deref());
+    let (first_row, last) = (classes.start / row_len, classes.count as i16 - 1);
+    for Segment { row, column, values } in
+        Segments::new(row_len, classes.start + at as u64, out.len())
+    {
+        let row = classes.rows.as_ref().map_or(0, |rows| rows.get((row - first_row) as usize));
+        let (row, shift) = ((row - classes.lowest) as i16, classes.shift % 8);
+        let class = |column: i16| (((row + column) >> shift).max(0).min(last)) as u8;
+        let Some(columns) = columns else {
+            out[values].fill(class(0));
+            continue;
+        };
+        // Whole strips need no remainder loop. The next segment overwrites what runs into it.
+        let len = values.len().next_multiple_of(STRIP).min(out.len() - values.start);
+        let (strips, rest) = out[values.start..][..len].as_chunks_mut::<STRIP>();
+        let (levels, last_levels) = columns[column..][..len].as_chunks::<STRIP>();
+        for (strip, levels) in strips.iter_mut().zip(levels) {
+            for (out, &column) in strip.iter_mut().zip(levels) {
+                *out = class(column);
             }
-            rest.iter_mut().zip(last_levels).for_each(|(out, &column)| *out = class(column));
         }
+        rest.iter_mut().zip(last_levels).for_each(|(out, &column)| *out = class(column));
     }
 }

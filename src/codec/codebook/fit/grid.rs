@@ -1,7 +1,7 @@
 //! Bins that are even through the bulk of a tensor and widen geometrically into its tails, so
 //! that a far outlier costs the bulk no resolution.
 
-use crate::simd::{self, Kernel, Simd};
+use crate::simd;
 use crate::statistics::median;
 
 /// Values that are converted and keyed at a time.
@@ -70,7 +70,16 @@ impl Grid {
 
     /// Fills `out` for as many of `values` as it has room for.
     pub fn locate(&self, values: &[f32], out: &mut Located) {
-        simd::run(Locate { grid: *self, values, out });
+        let grid = *self;
+        simd::vectorized(
+            #[inline(always)]
+            move || {
+                for ((bin, place), &value) in out.bins.iter_mut().zip(&mut out.places).zip(values) {
+                    let key = grid.key(value);
+                    (*bin, *place) = (grid.bin(key), grid.place(key));
+                }
+            },
+        );
     }
 
     /// Keys outside the grid get its last bin.
@@ -116,24 +125,4 @@ pub struct Located {
 
 impl Located {
     pub const EMPTY: Self = Self { bins: [0; BLOCK], places: [0; BLOCK] };
-}
-
-/// A plain loop, which the compiler vectorises for each back end.
-struct Locate<'a> {
-    grid: Grid,
-    values: &'a [f32],
-    out: &'a mut Located,
-}
-
-impl Kernel for Locate<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) {
-        let Self { grid, values, out } = self;
-        for ((bin, place), &value) in out.bins.iter_mut().zip(&mut out.places).zip(values) {
-            let key = grid.key(value);
-            (*bin, *place) = (grid.bin(key), grid.place(key));
-        }
-    }
 }

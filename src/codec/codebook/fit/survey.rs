@@ -7,7 +7,7 @@ use crate::codec::codebook::{MOST_CLUSTERS, Settings};
 use crate::codec::distinct::Distinct;
 use crate::codec::{EncodeError, Input};
 use crate::convert::to_f32;
-use crate::simd::{self, Kernel, Simd};
+use crate::simd;
 use crate::{Dtype, Result};
 
 /// Calls `each` with the values as f32, at most [`BLOCK`] at a time.
@@ -43,7 +43,10 @@ impl Survey {
         let each = |_, values: &[u8]| {
             let (mut extent, mut distinct) = (Extent::EMPTY, Distinct::new(clusters));
             blocks(input.layout.dtype, values, |values| {
-                extent.widen(simd::run(ExtentOf(values)));
+                extent.widen(simd::vectorized(
+                    #[inline(always)]
+                    || Extent::of(values),
+                ));
                 let mut bits = values.iter().map(|value| (value + 0.0).to_bits().into());
                 if !too_many.load(Ordering::Relaxed)
                     && !bits.all(|bits| distinct.add(bits).is_some())
@@ -90,6 +93,16 @@ pub struct Extent {
 impl Extent {
     const EMPTY: Self = Self { low: i32::MAX, high: i32::MIN, zeros: 0 };
 
+    #[inline(always)]
+    fn of(values: &[f32]) -> Self {
+        let (mut low, mut high, mut zeros) = (i32::MAX, i32::MIN, 0_u32);
+        for &value in values {
+            let key = flip_negative(value.to_bits() as i32);
+            (low, high, zeros) = (low.min(key), high.max(key), zeros + u32::from(value == 0.0));
+        }
+        Self { low, high, zeros: zeros.into() }
+    }
+
     fn widen(&mut self, other: Self) {
         self.low = self.low.min(other.low);
         self.high = self.high.max(other.high);
@@ -106,21 +119,4 @@ impl Extent {
 #[inline(always)]
 fn flip_negative(bits: i32) -> i32 {
     bits ^ (bits >> 31 & i32::MAX)
-}
-
-/// A plain loop, which the compiler vectorises for each back end.
-struct ExtentOf<'a>(&'a [f32]);
-
-impl Kernel for ExtentOf<'_> {
-    type Output = Extent;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: S) -> Extent {
-        let (mut low, mut high, mut zeros) = (i32::MAX, i32::MIN, 0_u32);
-        for &value in self.0 {
-            let key = flip_negative(value.to_bits() as i32);
-            (low, high, zeros) = (low.min(key), high.max(key), zeros + u32::from(value == 0.0));
-        }
-        Extent { low, high, zeros: zeros.into() }
-    }
 }
