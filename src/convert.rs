@@ -71,6 +71,7 @@ impl<A: Float, B: Float> Kernel for Convert<'_, A, B> {
         let mut values = self.values.chunks_exact(A::VECTOR);
         let mut out = self.out.chunks_exact_mut(B::VECTOR);
         for (values, out) in (&mut values).zip(&mut out) {
+            simd::prefetch(values, 4096);
             B::store(s, Self::prepare(s, A::load(s, values, 0), &mut largest), out, 0);
         }
         let rest = Self::prepare(s, A::load_partial(s, values.remainder()), &mut largest);

@@ -15,11 +15,13 @@ use timing::measure;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 11] = [
     "--codec dual",
     "--codec dual --no-mmap",
     "--codec dual --base base",
+    "--codec dual --base base.dusq",
     "--codec uniform",
+    "--base base.dusq",
     "--bits 4",
     "--sqnr 30",
     "--codec codebook",
@@ -71,8 +73,11 @@ fn table(folder: &Path) -> Result<()> {
         Ok(())
     };
 
+    if folder.join("base").exists() {
+        dusq::compress(folder.join("base"), folder.join("base.dusq"), &dusq::Options::default())?;
+    }
     for setting in SETTINGS.into_iter().filter(|setting| setting.contains(&only)) {
-        let base = if setting.contains("--base") { "--base base" } else { "" };
+        let base = setting.find("--base").map_or("", |at| &setting[at..]);
         if !base.is_empty() && !folder.join("base").exists() {
             continue;
         }

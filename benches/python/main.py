@@ -1,9 +1,9 @@
-"""The Python package beside the Rust library, and `load_file` beside `safetensors`, in one run.
+"""The Python package beside the Rust library, and its files beside `safetensors`, in one run.
 
     pip install . safetensors torch
-    python benches/python/main.py [MODEL.safetensors ...]
+    python benches/python/main.py [MODEL.safetensors[=BASE] ...]
 
-Without models it times `encode` and `decode`.
+Without models it times `encode` and `decode`. `DUSQ_SIMD` chooses the back end of both sides.
 """
 
 import argparse
@@ -13,12 +13,16 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import dusq
 import numpy as np
+import safetensors.torch
+import torch
 
 LARGE = 1 << 26
 SMALL = 4096
@@ -78,39 +82,83 @@ def arrays(scratch: Path, codecs: list[str]) -> None:
                 print(f"| {array.size:,} | {codec} | {call} | {row} |")
 
 
-def files(scratch: Path, models: list[Path]) -> None:
-    import safetensors.torch
+def dtypes(codecs: list[str]) -> None:
+    print("\n| Tensor | Codec | Threads | encode, µs | decode(out=), µs |")
+    print("| --- | --- | --- | --- | --- |")
+    values = torch.from_numpy(np.random.default_rng(0).laplace(0, 0.02, LARGE))
+    types = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+    for (size, threads), dtype, codec in product(
+        ((LARGE, 1), (LARGE, 2), (SMALL, 1)), types, codecs
+    ):
+        tensor = values[:size].to(dtype)
+        encode = partial(dusq.encode, tensor, codec=codec, threads=threads)
+        decode = partial(dusq.decode, encode(), tensor.clone(), threads=threads)
+        row = " | ".join(f"{seconds(work, 0.2) * 1e6:,.1f}" for work in (encode, decode))
+        print(f"| {size:,} of {dtype} | {codec} | {threads} | {row} |")
 
-    def mapped_and_copied(model: Path) -> object:
+
+def files(scratch: Path, codec: str, model: str, base: str | None = None) -> None:
+    archive, delta, out = (scratch / name for name in ("model.dusq", "delta.dusq", "out"))
+    dusq.compress(model, archive, codec=codec, force=True)
+    tensors = safetensors.torch.load_file(model, backend="pread")
+    largest = max(tensors, key=lambda name: tensors[name].numel())
+    rows = np.random.default_rng(0).integers(len(tensors[largest]), size=100).tolist()
+
+    def save(write: Callable[..., object], **options: Any) -> None:
+        write(tensors, out, **options)
+        out.unlink()
+
+    def read_rows(opened: Any, rows: Iterable[int]) -> object:
+        matrix = opened.get_slice(largest)
+        return [matrix[row : row + 1].clone() for row in rows]
+
+    def ours(threads: int) -> dict[str, Callable[[], object]]:
+        opened = dusq.safe_open(archive, "pt", threads=threads)
+        return {
+            "load_file": partial(dusq.load_file, archive, "pt", threads=threads),
+            "load_file, a delta": partial(dusq.load_file, delta, "pt", base=base, threads=threads),
+            "save_file": partial(save, dusq.save_file, codec=codec, threads=threads),
+            "100 random rows": partial(read_rows, opened, rows),
+            "the first 100 rows": partial(read_rows, opened, range(100)),
+        }
+
+    def mapped_and_copied() -> object:
         return {name: tensor.clone() for name, tensor in safetensors.torch.load_file(model).items()}
 
-    print(
-        "| Model | dusq, one thread, ms | dusq, all threads | safetensors, pread | mmap and copy |"
-    )
-    print("| --- | --- | --- | --- | --- |")
-    for model in models:
-        archive = scratch / "model.dusq"
-        dusq.compress(model, archive, codec="dual", force=True)
-        works = [
-            partial(dusq.load_file, archive, "pt", threads=1),
-            partial(dusq.load_file, archive, "pt"),
-            partial(safetensors.torch.load_file, model, backend="pread"),
-            partial(mapped_and_copied, model),
-        ]
-        row = " | ".join(f"{seconds_in_fresh_memory(work) * 1e3:.1f}" for work in works)
-        print(f"| {model.parent.name} | {row} |")
+    # Where safetensors has two ways, the faster counts.
+    loads = [partial(safetensors.torch.load_file, model, backend="pread"), mapped_and_copied]
+    mapped = safetensors.safe_open(model, "pt")
+    theirs: dict[str, Sequence[Callable[[], object]]] = {
+        "load_file": loads,
+        "save_file": [partial(save, safetensors.torch.save_file)],
+        "100 random rows": [partial(read_rows, mapped, rows)],
+        "the first 100 rows": [partial(read_rows, mapped, range(100))],
+    }
+    if base:
+        dusq.compress(model, delta, codec=codec, base=base, force=True)
+        theirs["load_file, a delta"] = loads
+
+    print(f"\n| {model}, {codec} | One thread, ms | Two threads | safetensors |")
+    print("| --- | --- | --- | --- |")
+    for call, peers in theirs.items():
+        times = [seconds_in_fresh_memory(ours(threads)[call]) for threads in (1, 2)]
+        times.append(min(map(seconds_in_fresh_memory, peers)))
+        print(f"| {call} | {' | '.join(f'{time * 1e3:.1f}' for time in times)} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path)
-    parser.add_argument("--codec", action="append", help="for arrays; dual unless given")
+    parser.add_argument("models", nargs="*")
+    parser.add_argument("--codec", action="append", help="dual unless given")
     arguments = parser.parse_args()
+    codecs = arguments.codec or ["dual"]
+    torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.models:
-            files(Path(scratch), arguments.models)
-        else:
-            arrays(Path(scratch), arguments.codec or ["dual"])
+        for model, codec in product(arguments.models, codecs):
+            files(Path(scratch), codec, *model.split("="))
+        if not arguments.models:
+            arrays(Path(scratch), codecs)
+            dtypes(codecs)
 
 
 if __name__ == "__main__":

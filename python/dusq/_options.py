@@ -16,9 +16,11 @@ def _spell(name: str, given: Any) -> Iterator[str]:
     for value in given if isinstance(given, list | tuple) else [given]:
         if value is True:
             yield f"--{name}"
-        elif isinstance(value, os.PathLike | bytes):
+        elif value is None or value is False:
+            continue
+        elif name == "base" or isinstance(value, os.PathLike | bytes):
             yield f"--{name}={os.fsdecode(value)}"
-        elif value is not None and value is not False:
+        else:
             yield f"--{name}={value}"
 
 

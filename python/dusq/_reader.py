@@ -1,8 +1,10 @@
 """Reading tensors from an archive, as the `safetensors` package reads them from its files."""
 
 import copy
+import itertools
 import math
 import operator
+import os
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
@@ -60,12 +62,13 @@ class safe_open:
         self._device = None if device == "cpu" else device
         if self._device is not None and self._allocate is allocator("np"):
             raise ValueError(f'NumPy arrays cannot be on the device {device!r}: use framework="pt"')
-        self._archive: _native.Archive | None = _native.Archive(filename, bases(base), threads)
+        source = filename if isinstance(filename, bytes | bytearray) else os.fspath(filename)
+        self._archive: _native.Archive | None = _native.Archive(source, bases(base), threads)
         if opaque := self._archive.opaque_files():
             raise _native.InputError(
                 f"{str(opaque[0])!r} is kept as plain bytes: decompress the archive to read it"
             )
-        self._entries = _by_key([_Entry(*entry) for entry in self._archive.entries()])
+        self._entries = _by_key(list(map(_Entry._make, self._archive.entries())))
 
     def __enter__(self) -> "Self":
         return self
@@ -104,14 +107,14 @@ class safe_open:
 
     def _read(self, entries: Sequence[_Entry], rows: range | None = None) -> list[Tensor]:
         tensors, requests = [], []
-        is_large = sum(math.prod(entry.shape) for entry in entries) > _SMALL_MODEL
-        slabs = Slabs() if len(entries) > 1 and is_large else None
+        totals = itertools.accumulate(math.prod(entry.shape) for entry in entries)
+        slabs = Slabs() if len(entries) > 1 and any(n > _SMALL_MODEL for n in totals) else None
         for file, name, dtype, shape, transposed in entries:
-            wanted = range(shape[0] if shape else 1) if rows is None else rows
+            start, stop = (0, shape[0] if shape else 1) if rows is None else (rows.start, rows.stop)
             tensor, dtype, memory = self._allocate(
-                dtype, shape and [len(wanted), *shape[1:]], slabs
+                dtype, shape if rows is None else [len(rows), *shape[1:]], slabs
             )
-            requests.append((file, name, wanted.start, wanted.stop, dtype, memory))
+            requests.append((file, name, start, stop, dtype, memory))
             tensors.append(reverse_axes(tensor) if transposed else tensor)
         self._open().read(requests)
         return tensors if self._device is None else [tensor.to(self._device) for tensor in tensors]

@@ -110,17 +110,18 @@ class Slabs:
     _ALIGNMENT = 64
 
     def __init__(self) -> None:
-        self._slab = np.empty(0, np.uint8)
+        self._slab = memoryview(b"")
+        self._used = self._SLAB
 
     def take(self, size: int) -> Bytes:
         """Return memory for one tensor."""
         if not 0 < size < self._OWN_ARRAY:
             return np.empty(size, np.uint8)
-        if self._slab.size < size:
-            self._slab = np.empty(self._SLAB, np.uint8)
-        taken, self._slab = self._slab[:size], self._slab[size + -size % self._ALIGNMENT :]
+        if self._used + size > self._SLAB:
+            self._slab, self._used = np.empty(self._SLAB, np.uint8).data, 0
+        start, self._used = self._used, self._used + size + -size % self._ALIGNMENT
         # The extension checks each view of an array against all the others, unless it looks new.
-        return np.frombuffer(taken.data, np.uint8)
+        return np.frombuffer(self._slab, np.uint8, size, start)
 
 
 def _allocate_numpy(code: str, shape: Sequence[int], slabs: Slabs | None = None) -> Allocated:
@@ -134,7 +135,7 @@ def _allocate_numpy(code: str, shape: Sequence[int], slabs: Slabs | None = None)
         array = np.empty(shape, dtype)
         return array, code, array.ravel().view(np.uint8)
     memory = slabs.take(math.prod(shape) * dtype.itemsize)
-    return memory.view(dtype).reshape(shape), code, memory
+    return np.ndarray(shape, dtype, memory), code, memory
 
 
 def _allocate_torch(code: str, shape: Sequence[int], slabs: Slabs | None = None) -> Allocated:
@@ -149,7 +150,8 @@ def _allocate_torch(code: str, shape: Sequence[int], slabs: Slabs | None = None)
     memory = np.empty(size, np.uint8) if slabs is None else slabs.take(size)
     if size == 0:
         return torch.empty(shape, dtype=dtype, device="cpu"), code, memory
-    return torch.from_numpy(memory).view(dtype).view(shape), code, memory
+    flat = torch.frombuffer(memory, dtype=dtype)
+    return flat if len(shape) == 1 else flat.view(shape), code, memory
 
 
 _ALLOCATORS = {

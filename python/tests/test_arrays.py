@@ -150,6 +150,11 @@ def test_what_is_no_numeric_array_is_a_type_error(value):
         dusq.encode(value, codec="dual")
 
 
+def test_a_base_is_a_path_and_no_array(weights):
+    with pytest.raises(TypeError, match="PathLike"):
+        dusq.encode(weights(10), base=weights(10))
+
+
 def test_damaged_bytes_raise(weights):
     data = dusq.encode(weights(300), codec="dual")
     for at in range(len(data)):

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use super::{Context, text};
+use crate::checkpoint::files::Reading;
 use crate::manifest::bits_per_weight;
-use crate::{Archive, Codec, Dtype, Result};
+use crate::{Codec, Dtype, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -38,7 +39,7 @@ struct Row<'a> {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
-    let archive = Archive::open(&args.archive)?;
+    let archive = Reading::default().open_archive(&args.archive)?;
     let tensors = archive.tensors().map(|tensor| Row {
         file: tensor.file(),
         name: tensor.name(),

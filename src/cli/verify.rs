@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::{Context, text};
+use crate::Result;
 use crate::checkpoint::files::Reading;
-use crate::{Archive, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -25,7 +25,7 @@ struct Verified {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
-    let mut archive = Archive::open(&args.archive)?;
+    let mut archive = Reading::default().open_archive(&args.archive)?;
     let mut unchecked_base = archive.base_name().map(str::to_owned);
     if !args.base.is_empty() {
         archive = archive.with_base(Reading::default().open_base(&args.base)?);

@@ -16,7 +16,7 @@ use targets::write_targets;
 
 use crate::checkpoint::files::{File, Purpose, Reading, npy};
 use crate::manifest::FileKind;
-use crate::{Archive, Error, Result};
+use crate::{Error, Result};
 
 /// Restores the file or folder in the archive `src` to `dst`, which appears whole or not at all.
 ///
@@ -36,7 +36,7 @@ pub fn decompress(
         progress: options.progress.clone(),
         ..Reading::default()
     };
-    let input_bytes = reading.check_is_archive(src)?;
+    let input_bytes = reading.archive_source(src)?.len();
     let checkpoint = reading.open(src, &options.base)?;
     let inputs = [&checkpoint.origins[..], &options.base].concat();
     let mut is_folder = checkpoint.manifest.folder;
@@ -89,8 +89,8 @@ fn unpack(
 /// `NAME.restored`, or as that name with the extension of the file's format.
 pub fn restored_path(src: impl AsRef<Path>, options: &RestoreOptions) -> Result<PathBuf> {
     let src = src.as_ref();
-    Reading::default().check_is_archive(src)?;
-    let manifest = Archive::open_with_limits(src, &options.limits())?.manifest;
+    let reading = Reading { limits: options.limits(), ..Reading::default() };
+    let manifest = reading.open_archive(src)?.manifest;
     let extension = match manifest.files.first().filter(|_| !manifest.folder) {
         None => return Ok(src.with_extension("restored")),
         Some(file) if file.path.is_empty() => {

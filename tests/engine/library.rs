@@ -138,6 +138,30 @@ fn rows_decode_in_any_float_type_from_any_thread() {
 }
 
 #[test]
+fn neighbouring_rows_share_one_reading_of_their_chunk() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("a.dusq");
+    let bytes = dusq::encode(&laplacian(2 * CHUNK, 1.0, 3), &Options::default()).unwrap();
+    fs::write(&path, &bytes).unwrap();
+    let (archive, whole) = (Archive::open(&path).unwrap(), dusq::decode::<f32>(&bytes).unwrap());
+    let row = |at: usize| {
+        let mut out = [0.0_f32];
+        let rows = at as u64..at as u64 + 1;
+        archive
+            .only_tensor()?
+            .decode_rows_into(rows, &mut out)
+            .map(|()| assert_eq!(out[0], whole[at]))
+    };
+    [5, CHUNK + 5, 6].into_iter().try_for_each(row).unwrap();
+    fs::write(&path, vec![0; bytes.len()]).unwrap();
+    row(CHUNK - 1).unwrap();
+    // Only the last chunk is kept, and never one that failed.
+    for _ in 0..2 {
+        assert!(matches!(row(CHUNK + 6), Err(Error::Damaged(_))));
+    }
+}
+
+#[test]
 fn a_row_range_reads_only_its_own_chunks() {
     let mut bytes =
         dusq::encode(&laplacian(2 * CHUNK, 1.0, 3), &Options::new(Codec::Dual)).unwrap();

@@ -106,9 +106,12 @@ fn a_hub_name() {
 }
 
 #[test]
-fn decompressing_what_is_no_archive() {
+fn opening_what_is_no_archive() {
     let desk = Desk::with_model();
     desk.refuses(&format!("decompress {SHARD} -o out"), &["not a dusq archive"]);
     desk.write("m.dusq", "version https://git-lfs.github.com/spec/v1\n");
-    desk.refuses("decompress m.dusq", &["git lfs pull"]);
+    for command in ["decompress", "inspect", "verify"] {
+        desk.refuses(&format!("{command} m.dusq"), &["git lfs pull"]);
+        desk.refuses(&format!("{command} model"), &["a folder, not an archive"]);
+    }
 }

@@ -1,6 +1,7 @@
 //! `bits`, `size`, `sqnr` and `dry_run`.
 
 use dusq::{Codec, Coder, Options};
+use rand::prelude::*;
 
 use crate::model::{Model, assert_says, assert_within, bits, gaussian};
 
@@ -73,6 +74,26 @@ fn sqnr_is_a_floor_for_each_tensor() {
         }
     }
     assert!(!model.compress(&sqnr(200.0)).report.lossy);
+}
+
+#[test]
+fn one_large_tensor_lands_in_the_middle_of_its_percent() {
+    // The estimator alone is over a percent off on flat values at this size.
+    let mut random = StdRng::seed_from_u64(1);
+    let values: Vec<f32> = (0..1 << 22).map(|_| random.random_range(-1.0..1.0)).collect();
+    let size = dusq::encode(&values, &bits(3.0)).unwrap().len();
+    assert_within(8.0 * size as f64 / values.len() as f64 / 3.0, 0.992..=0.998);
+}
+
+#[test]
+fn a_dry_run_sees_the_few_rows_of_a_sparse_tensor() {
+    let mut values = vec![0.0; 4096 * 256];
+    values[1001 * 256..][..3 * 256].copy_from_slice(&gaussian(3 * 256, 0.02, 1));
+    let model = Model::default().with("x", &[4096, 256], values);
+    let options = Options { step: Some(1e-4), ..Options::default() };
+    let real = model.compress(&options).bytes.len();
+    let dry = model.compress(&Options { dry_run: true, ..options }).report.output_bytes;
+    assert_within(dry as f64 / real as f64, 0.98..=1.02);
 }
 
 #[test]

@@ -48,11 +48,19 @@ impl Reading {
         })
     }
 
-    /// Fails unless the file starts as an archive does. Returns its size.
-    pub fn check_is_archive(&self, path: &Path) -> Result<u64> {
+    /// The file, if it starts as an archive does. Otherwise the error says what it is instead.
+    pub fn archive_source(&self, path: &Path) -> Result<Box<dyn Source>> {
+        if path.is_dir() {
+            return Err(refuse(path, "it is a folder, not an archive; `dusq compress` makes one"));
+        }
         let source = self.source(path)?;
         let is_archive = format::identify(path, &*source)? == Some(Format::Archive);
-        if is_archive { Ok(source.len()) } else { Err(Error::NotAnArchive) }
+        if is_archive { Ok(source) } else { Err(Error::NotAnArchive) }
+    }
+
+    /// Opens an archive without its base.
+    pub fn open_archive(&self, path: &Path) -> Result<Archive<'static>> {
+        Archive::new(self.archive_source(path)?, &self.limits)
     }
 
     /// Opens a checkpoint or an archive. `bases` serve an archive that is a delta.

@@ -114,11 +114,12 @@ fn read<const SIZE: usize>(mut reader: Reader<'_>, out: &mut [u8]) -> Result<()>
     for out in out.as_chunks_mut::<SIZE>().0 {
         let start = bits.peek();
         let quotient = (start >> signed | 1 << ESCAPE).trailing_zeros();
-        let used = signed + quotient + u32::from(quotient < ESCAPE);
-        let (high, kept) =
-            if quotient == ESCAPE { (0, width) } else { (u64::from(quotient) << shift, shift) };
+        let (used, high, kept) = match quotient {
+            ESCAPE => escaped(signed, width),
+            _ => (signed + quotient + 1, u64::from(quotient) << shift, shift),
+        };
         let mut rest = start >> used;
-        bits.skip(used + kept.min(32))?;
+        bits.skip(used + if SIZE > 4 { kept.min(32) } else { kept })?;
         if SIZE > 4 {
             rest = low(rest, 32) | u64::from(bits.bits(kept.saturating_sub(32))?) << 32;
         }
@@ -129,4 +130,11 @@ fn read<const SIZE: usize>(mut reader: Reader<'_>, out: &mut [u8]) -> Result<()>
         out.copy_from_slice(&word.to_le_bytes()[..SIZE]);
     }
     bits.rest().finish()
+}
+
+/// As a branch, it keeps the choice off the path from one word's position to the next.
+#[cold]
+#[inline(never)]
+fn escaped(signed: u32, width: u32) -> (u32, u64, u32) {
+    (signed + ESCAPE, 0, width)
 }

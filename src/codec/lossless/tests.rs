@@ -47,6 +47,23 @@ fn weights_cost_their_sign_mantissa_and_the_exponents_entropy() {
 }
 
 #[test]
+fn the_least_bits_are_a_bound_and_rule_lossless_out_for_usual_weights() {
+    type Source = fn(f32) -> f32;
+    let sources: [(Source, f64); 4] = [
+        (|value| value, 9.0),
+        (|value| (value * 2000.0).round(), 0.0),
+        (|value| value.max(0.0), 0.0),
+        (|value| 1.0 + value, 0.0),
+    ];
+    for (source, expected) in sources {
+        let values: Vec<_> = weights(LONG).map(source).map(bf16::from_f32).collect();
+        let bits = 8.0 * encoded(Dtype::BF16, cast_slice(&values)).len() as f64 / LONG as f64;
+        let least = least_bits(Dtype::BF16, cast_slice(&values[..1024]));
+        assert!((expected..bits).contains(&least), "{least} {bits}");
+    }
+}
+
+#[test]
 fn f32_that_holds_narrower_values_costs_what_they_do() {
     for (len, overhead) in [(LONG, 0.0), (512, 0.35)] {
         assert_bits(Dtype::F32, weights(len).map(|w| bf16::from_f32(w).to_f32()), 10.65 + overhead);
