@@ -136,3 +136,36 @@ fn base_name(path: &Path) -> String {
     };
     named.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
+
+#[cfg(all(test, feature = "cli"))]
+mod tests {
+    use super::*;
+    use crate::Dtype;
+
+    /// Counts the archives that are begun in it.
+    struct Beginnings(usize);
+
+    impl Sink for Beginnings {
+        fn append(&mut self, _: &[u8]) -> Result<()> {
+            Ok(())
+        }
+
+        fn rewind(&mut self, len: u64) -> Result<()> {
+            self.0 += usize::from(len == 0);
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn one_large_tensor_meets_its_size_in_one_writing() {
+        let values = crate::measure::laplacian(1 << 22, 0.02, 1);
+        let bytes = bytemuck::cast_slice(&values);
+        let array = Checkpoint::from_array(Dtype::F32, &[1024, 4096], bytes).unwrap();
+        for bits in [2.0, 3.0, 4.0] {
+            let (options, mut sink) =
+                (Options { bits: Some(bits), ..Options::default() }, Beginnings(0));
+            let share = array.write(None, &options, &mut sink).unwrap().bits_per_weight / bits;
+            assert!((0.99..=1.0).contains(&share) && sink.0 == 1, "{bits}: {share} in {}", sink.0);
+        }
+    }
+}

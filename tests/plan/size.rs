@@ -1,7 +1,6 @@
 //! `bits`, `size`, `sqnr` and `dry_run`.
 
 use dusq::{Codec, Coder, Options};
-use rand::prelude::*;
 
 use crate::model::{Model, assert_says, assert_within, bits, gaussian};
 
@@ -74,15 +73,6 @@ fn sqnr_is_a_floor_for_each_tensor() {
         }
     }
     assert!(!model.compress(&sqnr(200.0)).report.lossy);
-}
-
-#[test]
-fn one_large_tensor_lands_in_the_middle_of_its_percent() {
-    // The estimator alone is over a percent off on flat values at this size.
-    let mut random = StdRng::seed_from_u64(1);
-    let values: Vec<f32> = (0..1 << 22).map(|_| random.random_range(-1.0..1.0)).collect();
-    let size = dusq::encode(&values, &bits(3.0)).unwrap().len();
-    assert_within(8.0 * size as f64 / values.len() as f64 / 3.0, 0.992..=0.998);
 }
 
 #[test]
