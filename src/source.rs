@@ -8,8 +8,6 @@ use std::sync::Arc;
 use crate::scratch::Scratch;
 use crate::{Error, Result};
 
-pub(crate) const KEPT_DECODED: usize = 64 << 20;
-
 /// Bytes that any thread can read, a range at a time.
 pub(crate) trait Source: Send + Sync {
     fn len(&self) -> u64;
@@ -17,8 +15,9 @@ pub(crate) trait Source: Send + Sync {
     /// The bytes of `range`, which lies within `len`.
     fn read(&self, range: Range<u64>) -> Result<Bytes<'_>>;
 
-    /// Whether it decodes the bytes from an archive, and keeps [`KEPT_DECODED`] of them.
-    fn is_decoded(&self) -> bool {
+    /// If even a short read decodes a whole chunk, keeps so many bytes of chunks from now on, and
+    /// returns true.
+    fn keep_decoded(&self, _bytes: usize) -> bool {
         false
     }
 

@@ -62,7 +62,7 @@ class safe_open:
         self._device = None if device == "cpu" else device
         if self._device is not None and self._allocate is allocator("np"):
             raise ValueError(f'NumPy arrays cannot be on the device {device!r}: use framework="pt"')
-        source = filename if isinstance(filename, bytes | bytearray) else os.fspath(filename)
+        source = filename if isinstance(filename, bytes | bytearray) else os.fsdecode(filename)
         self._archive: _native.Archive | None = _native.Archive(source, bases(base), threads)
         if opaque := self._archive.opaque_files():
             raise _native.InputError(

@@ -10,7 +10,7 @@ use super::streams::Streams;
 use super::{Index, Limits, Tensor, frame};
 use crate::delta::Base;
 use crate::manifest::Manifest;
-use crate::source::{Bytes, KEPT_DECODED, Memory, ReadFile, Source};
+use crate::source::{Bytes, Memory, ReadFile, Source};
 use crate::{Checkpoint, Error, Progress, Result, SimdLevel, parallel};
 
 /// An archive whose index has been read and checked. Any number of threads can decode from it.
@@ -156,9 +156,7 @@ impl<'a> Archive<'a> {
 
 /// An archive's decoded values, to serve as a base, or to be compared or compressed again.
 impl<'a> From<Archive<'a>> for Checkpoint<'a> {
-    fn from(mut archive: Archive<'a>) -> Self {
-        // Fitting a codec takes many small samples of a tensor, and each would decode its chunks.
-        archive.streams.recent = Recent::with_room(KEPT_DECODED);
+    fn from(archive: Archive<'a>) -> Self {
         let (manifest, archive) = (archive.manifest.clone(), Arc::new(archive));
         let decoded =
             |id| Arc::new(Decoded { archive: archive.clone(), id }) as Arc<dyn Source + 'a>;
@@ -188,7 +186,8 @@ impl Source for Decoded<'_> {
         })
     }
 
-    fn is_decoded(&self) -> bool {
+    fn keep_decoded(&self, bytes: usize) -> bool {
+        self.archive.streams.recent.set_room(bytes);
         true
     }
 

@@ -1,6 +1,8 @@
 //! Chunks that were decoded for only some of their values, since the next read may want others.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::Result;
@@ -16,14 +18,14 @@ type Chunks = VecDeque<(Key, Arc<Scratch>)>;
 #[derive(Default)]
 pub(super) struct Recent {
     /// The bytes that are kept beside the newest chunk.
-    room: usize,
+    room: AtomicUsize,
     /// The newest first.
     chunks: Mutex<Chunks>,
 }
 
 impl Recent {
-    pub fn with_room(room: usize) -> Self {
-        Self { room, ..Self::default() }
+    pub fn set_room(&self, bytes: usize) {
+        self.room.store(bytes, Relaxed);
     }
 
     pub fn get(&self, key: Key) -> Option<Arc<Scratch>> {
@@ -35,7 +37,7 @@ impl Recent {
         let (mut chunks, mut held) = (self.chunks(), 0);
         let fitting = chunks.iter().take(MOST_CHUNKS).take_while(|(_, values)| {
             held += values.capacity();
-            held <= self.room
+            held <= self.room.load(Relaxed)
         });
         let fitting = fitting.count();
         chunks.truncate(fitting);

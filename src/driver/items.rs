@@ -11,6 +11,10 @@ use crate::source::{Bytes, Source};
 use crate::statistics::energy;
 use crate::{Checkpoint, Codec, Progress, Result};
 
+/// Planning and fitting take many small samples of a tensor. If it is in an archive, this many bytes
+/// of its chunks are kept, or each sample would decode them again.
+pub(super) const KEPT_DECODED: usize = 64 << 20;
+
 /// A whole part, as a rule. A tensor with more rows than its base is two items.
 #[derive(Clone)]
 pub(crate) struct Item<'a> {
@@ -22,6 +26,8 @@ pub(crate) struct Item<'a> {
     pub start: u64,
     /// A tensor of the base with a matching name and shape.
     pub base: Option<BaseTensor<'a>>,
+    /// Whether reading it, or its base, decodes an archive.
+    pub is_decoded: bool,
     source: &'a dyn Source,
     /// [`Self::power`], of the values and of their difference.
     powers: [OnceLock<f64>; 2],
@@ -51,7 +57,9 @@ pub(crate) fn collect<'a>(
             .as_ref()
             .and_then(|matcher| tensors.find_map(|(file, part)| matcher.find(file, part)));
         let (source, powers) = (&*checkpoint.sources[id], Default::default());
-        let item = Item { parts, layout, start: 0, base, source, powers };
+        let is_decoded = source.keep_decoded(KEPT_DECODED)
+            | base.is_some_and(|base| base.source.keep_decoded(KEPT_DECODED));
+        let item = Item { parts, layout, start: 0, base, is_decoded, source, powers };
         let first = items.len();
         match base.map(|base| base.part.len()).filter(|&shared| shared < layout.len) {
             Some(shared) => {
@@ -75,11 +83,6 @@ pub(crate) fn collect<'a>(
 impl<'a> Item<'a> {
     pub fn part(&self) -> &'a Part {
         self.parts[0].1
-    }
-
-    /// Whether reading it, or its base, decodes an archive.
-    pub fn is_decoded(&self) -> bool {
-        self.source.is_decoded() || self.base.is_some_and(|base| base.source.is_decoded())
     }
 
     /// The values that `codec` would see. All lossy codecs see the same.

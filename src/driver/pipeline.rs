@@ -6,11 +6,10 @@
 use std::cell::Cell;
 
 use super::Item;
-use super::items::View;
+use super::items::{KEPT_DECODED, View};
 use crate::archive::{Stream, Writer, checksum};
 use crate::codec::{CHUNK_LEN, Distortion, EncodeError, Encoder, fitting};
 use crate::plan::{Choice, Plan, Schedule};
-use crate::source::KEPT_DECODED;
 use crate::wire::Put;
 use crate::{Codec, Progress, Result, delta, parallel};
 
@@ -100,7 +99,7 @@ impl<'a> Pipeline<'a> {
         choice: &(dyn Fn(usize) -> Result<Choice> + Sync),
         output: &mut Output<'_, '_>,
     ) -> Result<()> {
-        let is_decoded = self.items.iter().any(Item::is_decoded);
+        let is_decoded = self.items.iter().any(|item| item.is_decoded);
         let room = if is_decoded { KEPT_DECODED as u64 / 2 } else { BATCH_BYTES };
         let mut ids = ids.into_iter().peekable();
         while ids.peek().is_some() {

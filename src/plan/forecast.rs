@@ -14,6 +14,8 @@ use crate::{Codec, Result, parallel};
 const FEWEST_ESTIMATED_BITS: f64 = 1.0;
 /// One chunk in this many is encoded to correct an estimate.
 const PROBE_STRIDE: usize = 16;
+/// A larger correction more likely means that those chunks are unlike the others.
+const PLAUSIBLE: Range<f64> = 0.96..1.04;
 
 /// What one item will be stored as.
 #[derive(Clone, Copy)]
@@ -100,6 +102,7 @@ impl Plan<'_> {
                 && estimate > half
                 && let method @ Method::Uniform(_) = self.choice(id, level)?.method
                 && let Some(cost) = self.entries[id].trial.encode(&method, PROBE_STRIDE)?
+                && PLAUSIBLE.contains(&(cost.bytes / estimate))
             {
                 curve.bytes_per_bit *= cost.bytes / estimate;
             }

@@ -9,9 +9,9 @@ const COARSEST: f64 = -24.0;
 const FINEST: f64 = 40.0;
 /// An archive may fall short of its limit by this share.
 const TOLERANCE: f64 = 0.01;
-/// After so many tries any archive within the limit will do. One of a few hundred bytes may have
-/// no level that hits the last percent.
-const PATIENCE: i32 = 10;
+/// Levels this close count as one. The size can jump over its last percent, if it is a few hundred
+/// bytes or a tensor becomes exact.
+const RESOLUTION: f64 = 1.0 / 1024.0;
 
 /// The most bytes that the archive may have.
 #[derive(Clone, Copy)]
@@ -79,11 +79,12 @@ fn search<T>(
 ) -> Result<T> {
     let (centre, mut level) = (limit.centre(), limit.first_level(&predict));
     // The nearest levels, with their sizes, that gave too little and too much.
-    let (mut under, mut over, mut tries) = (None, None, 0);
+    let (mut under, mut over, mut tries) = (None::<(f64, f64)>, None::<(f64, f64)>, 0);
+    let mut is_last = false;
     loop {
         let (size, result) = write(level)?;
         tries += 1;
-        let close = limit.is_hit_by(size) || level == FINEST || tries >= PATIENCE;
+        let close = limit.is_hit_by(size) || level == FINEST || is_last;
         match size <= limit.bytes {
             true if close => return Ok(result),
             true => under = Some((level, size as f64)),
@@ -91,7 +92,12 @@ fn search<T>(
             false => over = Some((level, size as f64)),
         }
         level = match (under, over) {
-            (Some((low, _)), _) if tries >= PATIENCE => low,
+            (Some(low), Some(high)) if (high.0 - low.0).abs() < RESOLUTION => {
+                is_last = true;
+                low.0
+            }
+            // Interpolating alone would creep along where the size is flat.
+            (Some(low), Some(high)) if tries > 3 && tries % 2 == 0 => low.0.midpoint(high.0),
             (Some(low), Some(high)) => {
                 low.0 + (high.0 - low.0) * ((centre - low.1) / (high.1 - low.1)).clamp(0.1, 0.9)
             }
@@ -163,6 +169,17 @@ mod tests {
             let size = run(5000, |level| error * predicted(level)).0.unwrap();
             assert!((4950..=5000).contains(&size), "{error}: {size}");
         }
+    }
+
+    #[test]
+    fn a_prediction_that_is_wrong_many_times_over_is_corrected() {
+        for (error, bytes) in [(0.01, 150), (30.0, 20_000), (1000.0, 510_000), (1000.0, 5_000_000)]
+        {
+            let size = run(bytes, |level| error * predicted(level)).0.unwrap();
+            assert!(size <= bytes && size + 1 >= bytes - bytes / 100, "{error}: {size}");
+        }
+        let flat_then_steep = |level: f64| 100.0 + 1e4 * (level + 3.0).clamp(0.0, 16.0);
+        assert!((9900..=10_000).contains(&run(10_000, flat_then_steep).0.unwrap()));
     }
 
     #[test]

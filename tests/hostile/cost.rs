@@ -1,6 +1,6 @@
 //! The caller's limits, and the memory that an archive within them can take.
 
-use dusq::{Archive, Codec, Dtype, Error, Limits, Progress};
+use dusq::{Archive, Checkpoint, Codec, Dtype, Error, Limits, Options, Progress};
 
 use crate::harness::forge::{self, CHUNK, File, Forged, Part, Stream};
 use crate::with_peak;
@@ -172,6 +172,27 @@ fn one_long_name_does_not_widen_every_row_of_a_listing() {
 
 /// Each link has eight tensors of one name, and only the last is what the next link needs. Trying
 /// all of them at every depth would never end. It runs on a thread with the default stack.
+#[test]
+fn a_chain_of_bases_that_are_read_in_part_keeps_few_chunks() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |link: u64| folder.path().join(link.to_string());
+    let values: Vec<_> = (0..32).map(|number| vec![number; 1_000_000]).collect();
+    for link in 0..4_u64 {
+        let rows = 250 - link;
+        let tensors = values.iter().map(|values| {
+            let bytes = &values[..rows as usize * 4000];
+            (values[0].to_string(), Dtype::F32, vec![rows, 1000], bytes)
+        });
+        let base = link.checked_sub(1).map(path).into_iter().collect();
+        let options = Options { base, ..Options::new(Codec::Lossless) };
+        Checkpoint::from_tensors(tensors, None).unwrap().compress(path(link), &options).unwrap();
+    }
+    let last = Archive::open(path(3)).unwrap().with_base(Checkpoint::open(path(2)).unwrap());
+    let (result, peak) = with_peak(|| last.verify(&Progress::default()));
+    result.unwrap();
+    assert!(peak < 24 << 20, "it took {peak} bytes");
+}
+
 #[test]
 fn a_chain_of_bases_with_many_namesakes_takes_no_exponential_time() {
     let hash = crc_fast::crc64_nvme(&[7]).to_le_bytes();

@@ -76,6 +76,18 @@ fn sqnr_is_a_floor_for_each_tensor() {
 }
 
 #[test]
+fn a_size_is_met_when_one_chunk_is_unlike_the_others() {
+    for (chunk, others) in [(0.0, 1.0), (0.1, 1.0), (1.0, 0.0)] {
+        let mut values = gaussian(1 << 22, 0.02, 1);
+        for (number, values) in values.chunks_mut(1 << 18).enumerate() {
+            values.iter_mut().for_each(|value| *value *= if number == 8 { chunk } else { others });
+        }
+        let size = dusq::encode(&values, &bits(1.0)).unwrap().len();
+        assert_within(8.0 * size as f64 / values.len() as f64, 0.99..=1.0);
+    }
+}
+
+#[test]
 fn a_dry_run_sees_the_few_rows_of_a_sparse_tensor() {
     let mut values = vec![0.0; 4096 * 256];
     values[1001 * 256..][..3 * 256].copy_from_slice(&gaussian(3 * 256, 0.02, 1));

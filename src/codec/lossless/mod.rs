@@ -24,6 +24,8 @@ const ZSTD: u8 = 4;
 
 /// Up to this many words, rANS tables and states cost more than they save over a Rice code.
 const SHORT: usize = 4096;
+/// The words that are looked at for repeats.
+const REPEATS_SAMPLE: usize = 512;
 
 /// Both directions, as there is nothing to fit.
 pub(crate) struct Lossless {
@@ -91,7 +93,11 @@ impl Lossless {
 /// How often values coincide gives an entropy that is below Shannon's, which only zstd can beat.
 pub(crate) fn least_bits(dtype: Dtype, sample: &[u8]) -> f64 {
     const MOST: usize = 256;
-    if is_repetitive(sample, dtype.size()) {
+    // With no more than it looks at, it is as easily convinced as on a whole chunk.
+    if is_repetitive(
+        &sample[..sample.len().min(REPEATS_SAMPLE * dtype.size().max(4))],
+        dtype.size(),
+    ) {
         return 0.0;
     }
     let values = sample.chunks(dtype.size()).step_by(sample.len().div_ceil(MOST * dtype.size()));
@@ -110,7 +116,8 @@ fn is_repetitive(values: &[u8], word_size: usize) -> bool {
     let size = word_size.max(4);
     let groups = values.len() / size;
     // The stride is odd so that it does not keep to one column.
-    let sample = values.chunks_exact(size).step_by((groups / 512) | 1).take(512);
+    let sample =
+        values.chunks_exact(size).step_by((groups / REPEATS_SAMPLE) | 1).take(REPEATS_SAMPLE);
     let mut distinct = Distinct::new(sample.len() / 2);
     groups >= 16 && sample.map(little_endian).all(|group| distinct.add(group).is_some())
 }

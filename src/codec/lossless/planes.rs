@@ -16,7 +16,7 @@ pub(super) fn decode(word: Dtype, reader: Reader<'_>, out: &mut [u8]) -> Result<
 }
 
 /// Whether the top 16 bits of a word are rotated left by one, which gives an eight-bit exponent
-/// a plane to it
+/// a plane to itself.
 fn turn(word: Dtype) -> bool {
     matches!(word, Dtype::F32 | Dtype::BF16)
 }

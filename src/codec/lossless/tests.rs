@@ -61,6 +61,8 @@ fn the_least_bits_are_a_bound_and_rule_lossless_out_for_usual_weights() {
         let least = least_bits(Dtype::BF16, cast_slice(&values[..1024]));
         assert!((expected..bits).contains(&least), "{least} {bits}");
     }
+    let repeated = weights(240).collect::<Vec<_>>().repeat(5);
+    assert_eq!(least_bits(Dtype::F32, cast_slice(&repeated[..1024])), 0.0);
 }
 
 #[test]
