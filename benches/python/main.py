@@ -126,7 +126,10 @@ def files(scratch: Path, codec: str, model: str, base: str | None = None) -> Non
         return {name: tensor.clone() for name, tensor in safetensors.torch.load_file(model).items()}
 
     # Where safetensors has two ways, the faster counts.
-    loads = [partial(safetensors.torch.load_file, model, backend="pread"), mapped_and_copied]
+    loads: list[Callable[[], object]] = [
+        partial(safetensors.torch.load_file, model, backend="pread"),
+        mapped_and_copied,
+    ]
     mapped = safetensors.safe_open(model, "pt")
     theirs: dict[str, Sequence[Callable[[], object]]] = {
         "load_file": loads,
