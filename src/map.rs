@@ -3,25 +3,36 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 
 use memmap2::Mmap;
 
-use crate::source::Memory;
+use crate::source::{Bytes, Source};
 use crate::{Archive, Error, Limits, Result};
 
 pub(crate) struct Mapped(Mmap);
 
 /// Maps a file for the file-to-file calls, whose documentation forbids changing it meanwhile.
-pub(crate) fn map(path: &Path) -> Result<Memory<Mapped>> {
+pub(crate) fn map(path: &Path) -> Result<Mapped> {
     let file = File::open(path).map_err(Error::io(path))?;
     // SAFETY: the map is read-only, and every caller's contract says that the file stays as it is.
-    unsafe { Mmap::map(&file) }.map(Mapped).map(Memory).map_err(Error::io(path))
+    unsafe { Mmap::map(&file) }.map(Mapped).map_err(Error::io(path))
 }
 
-impl AsRef<[u8]> for Mapped {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
+impl Source for Mapped {
+    fn len(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
+        Ok(Bytes::Borrowed(&self.0[range.start as usize..range.end as usize]))
+    }
+
+    #[cfg(target_os = "linux")]
+    fn fault_in(&self, range: Range<u64>) {
+        let (start, len) = (range.start as usize, (range.end - range.start) as usize);
+        let _only_a_hint = self.0.advise_range(memmap2::Advice::PopulateRead, start, len);
     }
 }
 

@@ -15,6 +15,9 @@ pub(crate) trait Source: Send + Sync {
     /// The bytes of `range`, which lies within `len`.
     fn read(&self, range: Range<u64>) -> Result<Bytes<'_>>;
 
+    /// Has the pages of `range` mapped at once. A kernel's prefetches do nothing in other pages.
+    fn fault_in(&self, _range: Range<u64>) {}
+
     /// If even a short read decodes a whole chunk, keeps so many bytes of chunks from now on, and
     /// returns true.
     fn keep_decoded(&self, _bytes: usize) -> bool {
@@ -53,7 +56,7 @@ impl Bytes<'_> {
     }
 }
 
-/// Bytes in memory, owned, borrowed or mapped.
+/// Bytes in memory, owned or borrowed.
 pub(crate) struct Memory<T>(pub T);
 
 impl<T: AsRef<[u8]> + Send + Sync> Source for Memory<T> {
@@ -78,7 +81,12 @@ impl Source for Slice<'_> {
     }
 
     fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
-        self.whole.read(self.range.start + range.start..self.range.start + range.end)
+        let range = self.range.start + range.start..self.range.start + range.end;
+        // In a smaller tensor, samples have touched most pages already.
+        if self.len() >= 64 << 20 && range.end - range.start >= 256 << 10 {
+            self.whole.fault_in(range.clone());
+        }
+        self.whole.read(range)
     }
 }
 
