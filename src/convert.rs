@@ -16,21 +16,27 @@ pub(crate) fn convert(from: Dtype, values: &[u8], to: Dtype, out: &mut [u8]) -> 
             out.copy_from_slice(values);
             true
         }
-        (Dtype::F64, Dtype::F32) => {
-            let mut fits = true;
-            for (value, out) in values.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
-                let wide = f64::from_le_bytes(*value);
-                fits &= (wide as f32).is_finite() == wide.is_finite();
-                *out = (wide as f32).to_le_bytes();
-            }
-            fits
-        }
-        (Dtype::F32, Dtype::F64) => {
-            for (value, out) in values.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
-                *out = f64::from(f32::from_le_bytes(*value)).to_le_bytes();
-            }
-            true
-        }
+        (Dtype::F64, Dtype::F32) => simd::vectorized(
+            #[inline(always)]
+            || {
+                let mut fits = true;
+                for (value, out) in values.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
+                    let wide = f64::from_le_bytes(*value);
+                    fits &= (wide as f32).is_finite() == wide.is_finite();
+                    *out = (wide as f32).to_le_bytes();
+                }
+                fits
+            },
+        ),
+        (Dtype::F32, Dtype::F64) => simd::vectorized(
+            #[inline(always)]
+            || {
+                for (value, out) in values.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
+                    *out = f64::from(f32::from_le_bytes(*value)).to_le_bytes();
+                }
+                true
+            },
+        ),
         (Dtype::F64, _) | (_, Dtype::F64) => {
             let mut single = Scratch::<f32>::new(values.len() / from.size());
             convert(from, values, Dtype::F32, cast_slice_mut(&mut single))
