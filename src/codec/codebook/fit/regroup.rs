@@ -8,11 +8,16 @@ use super::lloyd::split_worst;
 use super::points::Points;
 
 const MOST_PRICES: usize = 24;
+/// With fewer weights a cluster than this, regrouping is most of the codec's time. It is then done
+/// more coarsely, for a few hundredths of a decibel.
+const FEW_WEIGHTS: usize = 256;
 
 /// The best clustering into at most `clusters` runs that cuts only between pieces of `cuts`.
 pub fn regroup(points: &Points, cuts: &[usize], clusters: usize) -> Vec<usize> {
+    let is_small = points.moments(0, points.values.len()).count < (FEW_WEIGHTS * clusters) as f64;
+    let (pieces_each, unused) = if is_small { (4, clusters / 64) } else { (8, clusters / 256) };
     let mut pieces = cuts.to_vec();
-    split_worst(points, &mut pieces, (4 * clusters).max(256));
+    split_worst(points, &mut pieces, (pieces_each * clusters).max(256));
 
     // Error falls like 1/K², which gives the first price and the way to correct it.
     let mut price = 2.0 * points.total_error(cuts) / clusters as f64;
@@ -21,7 +26,7 @@ pub fn regroup(points: &Points, cuts: &[usize], clusters: usize) -> Vec<usize> {
     for _ in 0..MOST_PRICES {
         let joined = join(points, &pieces, price);
         let runs = joined.len() - 1;
-        if (clusters - clusters / 64..=clusters).contains(&runs) {
+        if (clusters - unused..=clusters).contains(&runs) {
             return joined;
         }
         let side = if runs < clusters { &mut too_few } else { &mut too_many };
