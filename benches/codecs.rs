@@ -54,7 +54,7 @@ fn blocks(criterion: &mut Criterion, values: &[f32]) {
     }
 }
 
-/// One row of a matrix, which costs its whole chunk.
+/// Rows of a matrix. One costs its whole chunk, unless the row before was in the same.
 fn rows(criterion: &mut Criterion, values: &[f32]) {
     let (mut bytes, mut row) = (Vec::new(), [0.0_f32; 4096]);
     let matrix = bytemuck::cast_slice(&values[..256 * row.len()]);
@@ -63,9 +63,15 @@ fn rows(criterion: &mut Criterion, values: &[f32]) {
         matrix.encode_into(&options, &mut bytes).unwrap();
         let archive = Archive::from_bytes(&bytes).unwrap();
         let tensor = archive.only_tensor().unwrap();
-        criterion.bench_function(&format!("row/{name}"), |b| {
-            b.iter(|| tensor.decode_rows_into(100..101, &mut row).unwrap())
-        });
+        for (place, stride) in [("another chunk", 64), ("the same chunk", 0)] {
+            let mut at = 0;
+            criterion.bench_function(&format!("row/{place}/{name}"), |b| {
+                b.iter(|| {
+                    at = (at + stride) % 256;
+                    tensor.decode_rows_into(at..at + 1, &mut row).unwrap()
+                })
+            });
+        }
     }
 }
 
