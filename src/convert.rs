@@ -53,6 +53,13 @@ pub(crate) fn to_f32(from: Dtype, values: &[u8], out: &mut [f32]) {
     convert(from, values, Dtype::F32, cast_slice_mut(out));
 }
 
+/// Float `values` as f32, in a new vector.
+pub(crate) fn widen(from: Dtype, values: &[u8]) -> Vec<f32> {
+    let mut floats = vec![0.0; values.len() / from.size()];
+    to_f32(from, values, &mut floats);
+    floats
+}
+
 /// Float `values` as f32, in a working buffer.
 pub(crate) fn floats(from: Dtype, values: &[u8]) -> Scratch<f32> {
     let mut floats = Scratch::new(values.len() / from.size());

@@ -1,7 +1,6 @@
 """Reading tensors from an archive, as the `safetensors` package reads them from its files."""
 
 import copy
-import itertools
 import math
 import operator
 import os
@@ -107,8 +106,8 @@ class safe_open:
 
     def _read(self, entries: Sequence[_Entry], rows: range | None = None) -> list[Tensor]:
         tensors, requests = [], []
-        totals = itertools.accumulate(math.prod(entry.shape) for entry in entries)
-        slabs = Slabs() if len(entries) > 1 and any(n > _SMALL_MODEL for n in totals) else None
+        is_large = sum(math.prod(entry.shape) for entry in entries) > _SMALL_MODEL
+        slabs = Slabs() if len(entries) > 1 and is_large else None
         for file, name, dtype, shape, transposed in entries:
             start, stop = (0, shape[0] if shape else 1) if rows is None else (rows.start, rows.stop)
             tensor, dtype, memory = self._allocate(

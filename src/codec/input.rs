@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{CHUNK_LEN, Layout};
-use crate::convert::{floats, to_f32};
+use crate::convert::{floats, widen};
 use crate::scratch::Scratch;
 use crate::source::{Bytes, Source};
 use crate::statistics::energy;
@@ -27,10 +27,7 @@ impl<'a> Input<'a> {
 
     /// [`Self::sample_bytes`] of a float tensor, as f32.
     pub fn sample(&self, run_len: usize, runs: usize) -> Result<Vec<f32>> {
-        let bytes = self.sample_bytes(run_len, runs)?;
-        let mut sample = vec![0.0; bytes.len() / self.layout.dtype.size()];
-        to_f32(self.layout.dtype, &bytes, &mut sample);
-        Ok(sample)
+        Ok(widen(self.layout.dtype, &self.sample_bytes(run_len, runs)?))
     }
 
     /// A fixed sample: `runs` runs of `run_len` values, a power of two up to a chunk, each starting

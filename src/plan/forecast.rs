@@ -92,8 +92,8 @@ impl Plan<'_> {
     }
 
     /// Corrects the curve of a tensor that has most of the bytes at `level`. The others could not
-    /// make up for its error, so the archive would have to be written twice.
-    pub(super) fn probe(&self, survey: &mut Survey<'_>, level: f64) -> Result<()> {
+    /// make up for its error, so the archive would have to be written twice. Returns whether it did.
+    pub(super) fn probe(&self, survey: &mut Survey<'_>, level: f64) -> Result<bool> {
         let half = survey.bytes(survey.ids(), level) / 2.0;
         for (id, (_, curve)) in survey.0.iter_mut().enumerate() {
             if let Some(curve) = curve
@@ -105,9 +105,10 @@ impl Plan<'_> {
                 && PLAUSIBLE.contains(&(cost.bytes / estimate))
             {
                 curve.bytes_per_bit *= cost.bytes / estimate;
+                return Ok(true);
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     /// Every item's forecast at `level`.

@@ -54,11 +54,13 @@ impl Plan<'_> {
         // The index hardly changes with the level.
         let usual: Vec<_> = survey.ids().map(|id| survey.forecast(id, DEFAULT_LEVEL)).collect();
         let frame = size_of(&usual)? as f64 - survey.bytes(survey.ids(), DEFAULT_LEVEL);
-        let level = limit.first_level(|level| frame + survey.bytes(survey.ids(), level));
-        self.probe(&mut survey, level)?;
+        let mut level = limit.first_level(|level| frame + survey.bytes(survey.ids(), level));
+        let corrected = self.probe(&mut survey, level)?;
         let predict = |level| frame + survey.bytes(survey.ids(), level);
+        if corrected {
+            level = limit.first_level(predict);
+        }
 
-        let level = limit.first_level(predict);
         if level > COARSEST
             && level < FINEST
             && let Some(schedule) = Schedule::steered(&survey, level, limit.centre() - frame)

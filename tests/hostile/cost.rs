@@ -170,8 +170,6 @@ fn one_long_name_does_not_widen_every_row_of_a_listing() {
     assert!(crate::common::printed(folder.path(), "inspect a.dusq").contains("long end"));
 }
 
-/// Each link has eight tensors of one name, and only the last is what the next link needs. Trying
-/// all of them at every depth would never end. It runs on a thread with the default stack.
 #[test]
 fn a_chain_of_bases_that_are_read_in_part_keeps_few_chunks() {
     let folder = tempfile::tempdir().unwrap();
@@ -193,6 +191,8 @@ fn a_chain_of_bases_that_are_read_in_part_keeps_few_chunks() {
     assert!(peak < 24 << 20, "it took {peak} bytes");
 }
 
+/// Each link has eight tensors of one name, and only the last is what the next link needs. Trying
+/// all of them at every depth would never end. It runs on a thread with the default stack.
 #[test]
 fn a_chain_of_bases_with_many_namesakes_takes_no_exponential_time() {
     let hash = crc_fast::crc64_nvme(&[7]).to_le_bytes();

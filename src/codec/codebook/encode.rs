@@ -2,9 +2,10 @@
 
 use super::Settings;
 use super::fit::{Grid, Located, Survey, blocks};
-use super::head::{Head, narrow, widen};
+use super::head::{Head, narrow};
 use crate::Dtype;
 use crate::codec::{Distortion, EncodeError, Encoder, Input};
+use crate::convert::widen;
 use crate::scratch::Scratch;
 use crate::statistics::energy;
 
@@ -35,7 +36,7 @@ pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<CodebookEnco
         None => survey.centres(input, settings)?,
     };
     // Weights must go to the nearest of the centres as they will be restored.
-    let mut centres = widen(&narrow(&centres, dtype), dtype);
+    let mut centres = widen(dtype, &narrow(&centres, dtype));
     centres.dedup();
 
     let tops: Vec<f32> = centres.windows(2).map(|pair| halfway(pair[0], pair[1])).collect();

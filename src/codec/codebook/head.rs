@@ -3,7 +3,7 @@
 use bytemuck::cast_slice;
 
 use super::MOST_CLUSTERS;
-use crate::convert::{convert, to_f32};
+use crate::convert::{convert, widen};
 use crate::entropy::Coder;
 use crate::error::require;
 use crate::wire::{Put, Reader};
@@ -34,7 +34,7 @@ impl Head {
         require(origin < count as u64, "a codebook's origin is not one of its centres")?;
         let centres = reader.take(count * dtype.size())?;
         reader.finish()?;
-        let finite = widen(centres, dtype).iter().all(|centre| centre.is_finite());
+        let finite = widen(dtype, centres).iter().all(|centre| centre.is_finite());
         require(finite, "a codebook has a centre that is not finite")?;
         Ok(Self { coder, origin: origin as usize, centres: centres.to_vec() })
     }
@@ -44,10 +44,4 @@ pub(super) fn narrow(centres: &[f32], dtype: Dtype) -> Vec<u8> {
     let mut bytes = vec![0; centres.len() * dtype.size()];
     convert(Dtype::F32, cast_slice(centres), dtype, &mut bytes);
     bytes
-}
-
-pub(super) fn widen(bytes: &[u8], dtype: Dtype) -> Vec<f32> {
-    let mut centres = vec![0.0; bytes.len() / dtype.size()];
-    to_f32(dtype, bytes, &mut centres);
-    centres
 }

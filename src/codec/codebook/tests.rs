@@ -4,9 +4,10 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
 
-use super::head::{Head, narrow, widen};
+use super::head::{Head, narrow};
 use super::*;
 use crate::codec::{Decoder, EncodeError, Encoder, Input, Layout, Output};
+use crate::convert::widen;
 use crate::source::Memory;
 use crate::{Dtype, Progress};
 
@@ -42,7 +43,7 @@ fn round_trip(
         decoder.decode(chunk.start, &coded, Output::cached(&mut restored[span]))?;
         size += coded.len();
     }
-    Ok((widen(&restored, dtype), size))
+    Ok((widen(dtype, &restored), size))
 }
 
 fn restored(values: &[f32], settings: Settings) -> Vec<f32> {
@@ -260,9 +261,9 @@ proptest! {
         (upper_bound, regroup) in any::<(bool, bool)>(),
         entropy in prop::sample::select(&[Coder::Rans, Coder::Cabac][..]),
     ) {
-        let mut values = widen(&narrow(&values, dtype), dtype);
+        let mut values = widen(dtype, &narrow(&values, dtype));
         values.iter_mut().filter(|value| value.is_infinite()).for_each(|value| *value = 65504.0);
-        let values = widen(&narrow(&values, dtype), dtype);
+        let values = widen(dtype, &narrow(&values, dtype));
         let settings = Settings { clusters, pdf_factor, upper_bound, regroup, entropy };
         let (restored, _) = round_trip(&values, dtype, settings).unwrap();
         let mut centres = restored.clone();
