@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, Throughput, criterion_group, criterion_main};
-use dusq::measure::{fill_pass, laplacian, read_pass, settings};
+use dusq::cli::measure::{fill_pass, laplacian, read_pass, settings};
 use dusq::{Archive, Checkpoint, Codec, Dtype, Element, Options, bf16, f16};
 
 /// A small update, one chunk, and far more than the cache holds.

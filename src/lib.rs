@@ -16,42 +16,32 @@
 compile_error!("dusq needs a little-endian target");
 
 mod archive;
-mod checkpoint;
 mod codec;
-mod convert;
+mod common;
 mod delta;
-mod dtype;
 mod entropy;
-mod error;
-mod manifest;
-mod map;
-mod parallel;
-mod progress;
-mod scratch;
 mod simd;
-mod slice;
-mod source;
-mod statistics;
+mod tensor;
 pub mod theory;
-mod wire;
 
-pub use archive::{Archive, Limits, Tensor};
-pub use checkpoint::Checkpoint;
+pub use archive::{Archive, Limits, Tensor, decode, decode_into};
 pub use codec::Codec;
 pub use codec::codebook::{Clustering, Settings as CodebookSettings, cluster};
-pub use dtype::{Dtype, Element};
+pub use common::dtype::{Dtype, Element};
+pub use common::error::{Error, Result};
+pub use common::map::prefer_huge_pages;
+pub use common::progress::Progress;
 pub use entropy::Coder;
-pub use error::{Error, Result};
 pub use half::{bf16, f16};
-pub use map::prefer_huge_pages;
-pub use progress::Progress;
 pub use simd::SimdLevel;
-pub use slice::{decode, decode_into};
+pub use tensor::Checkpoint;
 
 #[cfg(feature = "encode")]
 mod compare;
 #[cfg(feature = "encode")]
 mod driver;
+#[cfg(feature = "encode")]
+mod formats;
 #[cfg(feature = "encode")]
 mod options;
 #[cfg(feature = "encode")]
@@ -73,6 +63,3 @@ pub use {
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod measure;

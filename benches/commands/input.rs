@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use dusq::bf16;
-use dusq::measure::laplacian;
+use dusq::cli::measure::laplacian;
 
 use crate::Result;
 

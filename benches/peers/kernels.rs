@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dusq::measure::{fill_pass, laplacian, read_pass, seconds};
+use dusq::cli::measure::{fill_pass, laplacian, read_pass, seconds};
 use dusq::{Codec, Element, Options, SimdLevel, bf16, f16};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 

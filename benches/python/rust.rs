@@ -4,7 +4,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use dusq::measure::seconds;
+use dusq::cli::measure::seconds;
 use dusq::{Codec, Options};
 
 const BUDGET: Duration = Duration::from_secs(1);

@@ -2,9 +2,9 @@
 
 use super::limits::within;
 use super::{Limits, checksum};
-use crate::error::require;
-use crate::source::Source;
-use crate::wire::{Put, Reader};
+use crate::common::error::require;
+use crate::common::source::Source;
+use crate::common::wire::{Put, Reader};
 use crate::{Error, Result};
 
 /// The high bit and the line ending catch a transfer in text mode.

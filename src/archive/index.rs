@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use super::frame::SIGNATURE_LEN;
 use super::limits::{Limits, Total};
-use crate::codec::{CHUNK_LEN, Layout};
+use crate::common::error::require;
+use crate::common::wire::{Put, Reader};
 use crate::delta::Form;
-use crate::error::require;
-use crate::manifest::{FileEntry, FileKind, MOST_DIMENSIONS, Manifest, Part};
-use crate::wire::{Put, Reader};
+use crate::tensor::manifest::{FileEntry, FileKind, MOST_DIMENSIONS, Manifest, Part};
+use crate::tensor::{CHUNK_LEN, Layout};
 use crate::{Codec, Dtype, Error, Result};
 
 /// A blob may have this many bytes, and [`BLOB_GROWTH`] more for each value of a chunk, or each row

@@ -8,6 +8,7 @@ mod index;
 mod limits;
 mod reader;
 mod recent;
+mod slice;
 mod streams;
 mod tensor;
 mod writer;
@@ -16,6 +17,7 @@ pub(crate) use frame::MAGIC;
 pub(crate) use index::{Blob, Index, Stream};
 pub use limits::Limits;
 pub use reader::Archive;
+pub use slice::{decode, decode_into};
 pub use tensor::Tensor;
 pub(crate) use writer::{FixedSink, Sink, Writer};
 

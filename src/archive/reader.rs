@@ -8,10 +8,12 @@ use std::sync::{Arc, OnceLock};
 use super::recent::Recent;
 use super::streams::Streams;
 use super::{Index, Limits, Tensor, frame};
+use crate::common::map::map;
+use crate::common::parallel;
+use crate::common::source::{Bytes, Memory, ReadFile, Source};
 use crate::delta::Base;
-use crate::manifest::Manifest;
-use crate::source::{Bytes, Memory, ReadFile, Source};
-use crate::{Checkpoint, Error, Progress, Result, SimdLevel, parallel};
+use crate::tensor::manifest::Manifest;
+use crate::{Checkpoint, Error, Progress, Result, SimdLevel};
 
 /// An archive whose index has been read and checked. Any number of threads can decode from it.
 ///
@@ -32,6 +34,16 @@ impl Archive<'static> {
     /// Opens a file under the caller's limits.
     pub fn open_with_limits(path: impl AsRef<Path>, limits: &Limits) -> Result<Self> {
         Self::new(Box::new(ReadFile::open(path.as_ref())?), limits)
+    }
+
+    /// Opens an archive by mapping it, which saves a copy of the bytes that are read.
+    ///
+    /// # Safety
+    ///
+    /// The file must not change while the archive exists. If it shrinks, the process gets SIGBUS.
+    #[expect(unsafe_code, reason = "it passes the contract of `map` on to the caller")]
+    pub unsafe fn map(path: impl AsRef<Path>, limits: &Limits) -> Result<Self> {
+        Self::new(Box::new(map(path.as_ref())?), limits)
     }
 }
 

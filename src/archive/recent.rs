@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::Result;
-use crate::scratch::Scratch;
+use crate::common::scratch::Scratch;
 
 /// It bounds the time of a search.
 const MOST_CHUNKS: usize = 512;

@@ -6,15 +6,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::recent::Recent;
 use super::{Blob, Index, checksum};
-use crate::codec::{CHUNK_LEN, Decoder, Output};
-use crate::convert::convert;
+use crate::codec::{Decoder, Output};
+use crate::common::error::require;
+use crate::common::parallel;
+use crate::common::scratch::Scratch;
+use crate::common::source::{Bytes, Source};
+use crate::common::wire::Reader;
 use crate::delta::Base;
-use crate::error::require;
-use crate::manifest::Part;
-use crate::scratch::Scratch;
-use crate::source::{Bytes, Source};
-use crate::wire::Reader;
-use crate::{Dtype, Error, Result, parallel};
+use crate::tensor::CHUNK_LEN;
+use crate::tensor::convert::convert;
+use crate::tensor::manifest::Part;
+use crate::{Dtype, Error, Result};
 
 /// Outputs of this many bytes would not stay in the cache anyway.
 const UNCACHED: usize = 24 << 20;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Stream;
 use super::streams::Streams;
-use crate::manifest::{FileEntry, Part};
+use crate::tensor::manifest::{FileEntry, Part};
 use crate::{Codec, Dtype, Element, Error, Result};
 
 /// A tensor in an [`Archive`](crate::Archive).

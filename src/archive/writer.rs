@@ -1,7 +1,7 @@
 //! Appending blobs, then the index.
 
 use super::{Blob, Index, frame};
-use crate::manifest::Manifest;
+use crate::tensor::manifest::Manifest;
 use crate::{Error, Result};
 
 /// Where an archive's bytes go. It starts empty.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Context, text};
-use crate::codec::CHUNK_LEN;
-use crate::manifest::{FileKind, Part, bits_per_weight};
-use crate::measure::{self, fill_pass, read_pass};
-use crate::source::Memory;
-use crate::{Archive, Checkpoint, Dtype, Error, Options, Result, SimdLevel, parallel};
+use crate::cli::measure::{self, fill_pass, read_pass};
+use crate::common::parallel;
+use crate::common::source::Memory;
+use crate::tensor::CHUNK_LEN;
+use crate::tensor::manifest::{FileKind, Part, bits_per_weight};
+use crate::{Archive, Checkpoint, Dtype, Error, Options, Result, SimdLevel};
 
 /// Each figure is the median of the runs that fit in this time.
 const BUDGET: Duration = Duration::from_millis(200);

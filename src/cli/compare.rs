@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Context, text};
-use crate::checkpoint::files::Reading;
+use crate::formats::Reading;
 use crate::{Comparison, Difference, Error, Result};
 
 #[derive(clap::Args)]

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use super::{Context, text};
-use crate::checkpoint::files::Reading;
-use crate::manifest::bits_per_weight;
+use crate::formats::Reading;
+use crate::tensor::manifest::bits_per_weight;
 use crate::{Codec, Dtype, Result};
 
 #[derive(clap::Args)]

@@ -7,6 +7,7 @@ mod compress;
 mod decompress;
 mod design;
 mod inspect;
+pub mod measure;
 mod plot;
 mod progress;
 mod text;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Context, text};
 use crate::Result;
-use crate::checkpoint::files::Reading;
+use crate::formats::Reading;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

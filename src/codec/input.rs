@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::{CHUNK_LEN, Layout};
-use crate::convert::{floats, widen};
-use crate::scratch::Scratch;
-use crate::source::{Bytes, Source};
-use crate::statistics::energy;
-use crate::{Progress, Result, parallel};
+use crate::common::parallel;
+use crate::common::scratch::Scratch;
+use crate::common::source::{Bytes, Source};
+use crate::tensor::convert::{floats, widen};
+use crate::tensor::statistics::energy;
+use crate::tensor::{CHUNK_LEN, Layout};
+use crate::{Progress, Result};
 
 /// Results of [`Input::scan`] that wait to be merged, at most.
 const SCAN_WAVE: usize = 64;

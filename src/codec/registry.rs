@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Decoder, EncodeError, Encoder, Input, Layout, codebook, dual, lossless, uniform};
+use super::{Decoder, EncodeError, Encoder, Input, codebook, dual, lossless, uniform};
+use crate::tensor::Layout;
 use crate::{Error, Result};
 
 /// A way to store a tensor. The discriminants are the format's codes.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use crate::convert::convert;
-use crate::manifest::Part;
-use crate::source::{Bytes, Source};
+use crate::common::source::{Bytes, Source};
+use crate::tensor::convert::convert;
+use crate::tensor::manifest::Part;
 use crate::{Checkpoint, Dtype, Result};
 
 /// Identifies one chunk of a base's tensor. Each chunk of a delta starts with it, so the base is

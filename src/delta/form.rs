@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 
-use crate::codec::Layout;
-use crate::convert::convert;
-use crate::scratch::Scratch;
+use crate::common::scratch::Scratch;
 use crate::simd::{self, F32, Float, Kernel, Simd, with_float};
+use crate::tensor::Layout;
+use crate::tensor::convert::convert;
 use crate::{Codec, Dtype};
 
 /// Lossy codecs see f64 and differences as f32. A lossless one sees the difference of the bit

@@ -5,7 +5,7 @@ use std::iter::successors;
 
 use super::BaseTensor;
 use crate::Checkpoint;
-use crate::manifest::{FileEntry, Part};
+use crate::tensor::manifest::{FileEntry, Part};
 
 /// Leading components, such as `base_model.model.`, that one side's names may have.
 const LONGEST_PREFIX: usize = 3;

@@ -2,8 +2,8 @@
 
 use super::Item;
 use crate::archive::{Blob, Index, Sink, Stream, Writer, checksum};
-use crate::manifest::Manifest;
 use crate::plan::Forecast;
+use crate::tensor::manifest::Manifest;
 use crate::{Codec, Result};
 
 /// One stream for each item, with its bytes shared evenly among its chunks.

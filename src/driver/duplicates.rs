@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use crate::codec::Input;
+use crate::common::parallel;
 use crate::delta::hash;
-use crate::{Checkpoint, Progress, Result, parallel};
+use crate::{Checkpoint, Progress, Result};
 
 /// Values from the middle of a part, which tell nearly all parts of one shape apart.
 const GLANCE: u64 = 64;

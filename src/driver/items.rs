@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::duplicates;
-use crate::codec::{Input, Layout};
+use crate::codec::Input;
+use crate::common::source::{Bytes, Source};
 use crate::delta::{BaseTensor, Form, Matcher};
-use crate::manifest::{FileEntry, Part};
-use crate::source::{Bytes, Source};
-use crate::statistics::energy;
+use crate::tensor::Layout;
+use crate::tensor::manifest::{FileEntry, Part};
+use crate::tensor::statistics::energy;
 use crate::{Checkpoint, Codec, Progress, Result};
 
 /// Planning and fitting take many small samples of a tensor. If it is in an archive, this many bytes

@@ -15,7 +15,7 @@ pub(crate) use items::{Item, View};
 pub use report::{PlannedTensor, Report};
 
 use crate::archive::{FixedSink, Index, Sink, Stream, Writer};
-use crate::checkpoint::files::{Purpose, Reading};
+use crate::formats::{Purpose, Reading};
 use crate::output::OutputFile;
 use crate::plan::{Forecast, Plan, Schedule};
 use crate::{Checkpoint, Codec, Element, Options, Result, SimdLevel, plan};
@@ -158,7 +158,7 @@ mod tests {
 
     #[test]
     fn one_large_tensor_meets_its_size_in_one_writing() {
-        let values = crate::measure::laplacian(1 << 22, 0.02, 1);
+        let values = crate::cli::measure::laplacian(1 << 22, 0.02, 1);
         let bytes = bytemuck::cast_slice(&values);
         let array = Checkpoint::from_array(Dtype::F32, &[1024, 4096], bytes).unwrap();
         for bits in [2.0, 3.0, 4.0] {

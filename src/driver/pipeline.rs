@@ -8,10 +8,12 @@ use std::cell::Cell;
 use super::Item;
 use super::items::{KEPT_DECODED, View};
 use crate::archive::{Stream, Writer, checksum};
-use crate::codec::{CHUNK_LEN, Distortion, EncodeError, Encoder, fitting};
+use crate::codec::{Distortion, EncodeError, Encoder, fitting};
+use crate::common::parallel;
+use crate::common::wire::Put;
 use crate::plan::{Choice, Plan, Schedule};
-use crate::wire::Put;
-use crate::{Codec, Progress, Result, delta, parallel};
+use crate::tensor::CHUNK_LEN;
+use crate::{Codec, Progress, Result, delta};
 
 /// A batch ends at this many items, which bounds the encoders' memory, or at this many bytes, so
 /// that what was read or decoded while fitting is still in memory for encoding.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::archive::{Index, Stream};
 use crate::codec::Distortion;
-use crate::manifest::bits_per_weight;
+use crate::tensor::manifest::bits_per_weight;
 use crate::{Checkpoint, Codec, Dtype};
 
 /// What a compression did.

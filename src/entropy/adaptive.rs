@@ -5,7 +5,7 @@ use super::lanes::{Lanes, MOST_LANES};
 use super::math::exp2_eighths;
 use super::{BLOCK, Contexts, MOST_CLASSES, Receiver, trellis};
 use crate::Result;
-use crate::scratch::Scratch;
+use crate::common::scratch::Scratch;
 use crate::simd::LANES;
 
 /// Scales stay within the range that the binary coder takes, in eighths of an octave.

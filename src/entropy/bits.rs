@@ -1,8 +1,8 @@
 //! Bit fields and Rice codes, for short lists of numbers.
 
 use crate::Result;
-use crate::error::require;
-use crate::wire::{Reader, little_endian};
+use crate::common::error::require;
+use crate::common::wire::{Reader, little_endian};
 
 /// A Rice code with this many leading zeros escapes to a number of any size.
 const LONGEST_RUN: u32 = 12;

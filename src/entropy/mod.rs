@@ -16,7 +16,7 @@ pub(crate) mod trellis;
 
 pub(crate) use model::buckets::INDEX_LIMIT;
 
-use crate::scratch::Scratch;
+use crate::common::scratch::Scratch;
 use crate::simd::{self, Kernel, LANES, Simd};
 use crate::{Error, Result};
 

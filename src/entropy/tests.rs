@@ -3,8 +3,8 @@ use rand_distr::StudentT;
 
 use super::rans::{decode_bytes, encode_bytes};
 use super::*;
+use crate::common::wire::Reader;
 use crate::simd::same_on_every_level;
-use crate::wire::Reader;
 
 const LENS: [usize; 12] = [0, 1, 2, 15, 33, 100, 257, 1025, 4097, 20_001, 65_536, 70_003];
 

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use super::norms::{Norm, Norms};
 use super::role::{Role, block, numbers};
 use crate::driver::Item;
-use crate::manifest::Part;
+use crate::tensor::manifest::Part;
 
 /// Tensors of one role and shape do about the same damage together, however many weights they have:
 /// the fewer these are, the more each counts.

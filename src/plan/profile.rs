@@ -137,8 +137,8 @@ impl<T: Float> Kernel for AddUp<'_, T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::codec::Layout;
-    use crate::source::Memory;
+    use crate::common::source::Memory;
+    use crate::tensor::Layout;
     use crate::{Dtype, Progress};
 
     fn profile(values: &[f32], row_len: u64, of: fn(&Input<'_>) -> Result<Profile>) -> Profile {

@@ -1,7 +1,7 @@
 //! The level at which the archive has the size asked for.
 
 use super::{DEFAULT_LEVEL, Forecast, Plan, Schedule};
-use crate::manifest::Manifest;
+use crate::tensor::manifest::Manifest;
 use crate::{Error, Options, Result};
 
 /// At these levels every weight is zero, and every tensor is exact.

@@ -4,10 +4,10 @@ use super::request::Coding;
 use super::trial::Trial;
 use crate::codec::uniform::Settings;
 use crate::codec::{Method, Output, fitting};
-use crate::convert::floats;
+use crate::common::scratch::Scratch;
 use crate::delta::Form;
-use crate::scratch::Scratch;
-use crate::statistics::energy;
+use crate::tensor::convert::floats;
+use crate::tensor::statistics::energy;
 use crate::{Codec, Result};
 
 /// A result this many decibels above the floor, which cost a twentieth of a bit, is close enough.

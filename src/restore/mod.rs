@@ -14,8 +14,8 @@ pub use options::{RestoreOptions, RestoreReport};
 pub use side_files::SideFile;
 use targets::write_targets;
 
-use crate::checkpoint::files::{File, Purpose, Reading, npy};
-use crate::manifest::FileKind;
+use crate::formats::{File, Purpose, Reading, npy};
+use crate::tensor::manifest::FileKind;
 use crate::{Error, Result};
 
 /// Restores the file or folder in the archive `src` to `dst`, which appears whole or not at all.

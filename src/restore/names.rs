@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-use crate::checkpoint::files::File;
-use crate::error::require;
-use crate::manifest::FileKind;
+use crate::common::error::require;
+use crate::formats::File;
+use crate::tensor::manifest::FileKind;
 use crate::{Error, Result};
 
 /// Linux's limit. It also keeps the checks on a name's folders quick.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
 use super::RestoreOptions;
-use crate::checkpoint::files::{File, LONE_ARRAY, Piece, ShardIndex, npy, safetensors};
-use crate::convert::convert;
-use crate::manifest::{FileKind, Part};
-use crate::source::{Bytes, Source};
+use crate::common::source::{Bytes, Source};
+use crate::formats::{File, LONE_ARRAY, Piece, ShardIndex, npy, safetensors};
+use crate::tensor::convert::convert;
+use crate::tensor::manifest::{FileKind, Part};
 use crate::{Dtype, Error, Result};
 
 /// Files that are left with no tensor are dropped, and shard indexes follow.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use super::names::relative_path;
-use crate::checkpoint::files::safetensors;
-use crate::manifest::FileKind;
+use crate::formats::safetensors;
+use crate::tensor::manifest::FileKind;
 use crate::{Archive, Result};
 
 /// A file that an [`Archive`] carries unchanged, such as `config.json`.
@@ -38,7 +38,7 @@ impl Archive<'_> {
             .filter(|file| file.kind == FileKind::Views)
             .map(|file| &file.path)
             .collect();
-        let has_tensors = |file: &&crate::manifest::FileEntry| {
+        let has_tensors = |file: &&crate::tensor::manifest::FileEntry| {
             parts[file.parts.clone()].iter().any(|part| part.is_tensor)
         };
         let listed: HashSet<_> = files.iter().filter(has_tensors).map(|file| &file.path).collect();

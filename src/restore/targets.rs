@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::names::Target;
 use super::{RestoreOptions, write};
-use crate::checkpoint::files::File;
-use crate::error::require;
+use crate::common::error::require;
+use crate::common::parallel;
+use crate::formats::File;
 use crate::output::{OutputFile, OutputFolder};
-use crate::{Error, Result, parallel};
+use crate::{Error, Result};
 
 /// Returns the size of what was written.
 pub(super) fn write_targets(

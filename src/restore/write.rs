@@ -11,9 +11,10 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::names::is_member;
-use crate::checkpoint::files::{File, Piece, npy};
-use crate::manifest::{FileKind, Part};
-use crate::{Error, Progress, Result, parallel};
+use crate::common::parallel;
+use crate::formats::{File, Piece, npy};
+use crate::tensor::manifest::{FileKind, Part};
+use crate::{Error, Progress, Result};
 
 /// Chunks that are decoded together for a zip file, which is written in order.
 const ZIP_WAVE: usize = 32;

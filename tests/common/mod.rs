@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-pub use dusq::measure::laplacian;
+pub use dusq::cli::measure::laplacian;
 use dusq::{Archive, Checkpoint, Dtype, Options, SimdLevel, bf16, f16};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};

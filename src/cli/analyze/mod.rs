@@ -23,12 +23,14 @@ use values::Normalized;
 use super::Context;
 use super::design::Case;
 use super::plot::PlotArgs;
-use crate::checkpoint::files::Reading;
-use crate::codec::{EncodeError, Input, Layout, fitting};
+use crate::codec::{EncodeError, Input, fitting};
+use crate::common::parallel;
+use crate::common::source::Memory;
 use crate::driver::collect;
-use crate::source::Memory;
+use crate::formats::Reading;
+use crate::tensor::Layout;
 use crate::theory::Design;
-use crate::{Dtype, Error, Result, parallel};
+use crate::{Dtype, Error, Result};
 
 /// Weights measured in each tensor, unless all are asked for. It covers the paper's whole matrix.
 const SAMPLE_LEN: usize = 1 << 17;

@@ -9,9 +9,10 @@ use super::select::Selected;
 use super::tally::block_deviation;
 use super::values::{Normalized, RoundTrip, noise, sum};
 use crate::cli::text;
-use crate::codec::{EncodeError, Input, Layout, dual};
-use crate::source::Memory;
-use crate::statistics::energy;
+use crate::codec::{EncodeError, Input, dual};
+use crate::common::source::Memory;
+use crate::tensor::Layout;
+use crate::tensor::statistics::energy;
 use crate::theory::{Design, Scheme};
 
 /// A tensor with more rows has this many measured, evenly spaced.

@@ -7,7 +7,7 @@ use bytemuck::cast_slice;
 use super::magnitudes::Magnitudes;
 use super::values::{Normalized, RoundTrip, noise, sum};
 use crate::codec::{EncodeError, dual};
-use crate::statistics::energy;
+use crate::tensor::statistics::energy;
 use crate::theory::{Design, Scheme, deviation_at, level_of};
 
 /// The variances tried. In the paper's range they are 1 dB apart.

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use crate::codec::{Decoder, EncodeError, Encoder, Input, Layout, Method, Output, dual};
-use crate::convert::to_f32;
-use crate::scratch::Scratch;
-use crate::source::{Bytes, Source};
+use crate::codec::{Decoder, EncodeError, Encoder, Input, Method, Output, dual};
+use crate::common::scratch::Scratch;
+use crate::common::source::{Bytes, Source};
+use crate::tensor::Layout;
+use crate::tensor::convert::to_f32;
 use crate::{Dtype, Result};
 
 /// The values of a float tensor as f32, divided by their RMS.

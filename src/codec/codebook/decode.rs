@@ -1,7 +1,8 @@
 //! Indices to centres.
 
 use super::head::Head;
-use crate::codec::{Decoder, Layout, Output};
+use crate::codec::{Decoder, Output};
+use crate::tensor::Layout;
 use crate::{Dtype, Error, Result};
 
 pub(crate) struct CodebookDecoder {

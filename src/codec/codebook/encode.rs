@@ -5,9 +5,9 @@ use super::fit::{Grid, Located, Survey, blocks};
 use super::head::{Head, narrow};
 use crate::Dtype;
 use crate::codec::{Distortion, EncodeError, Encoder, Input};
-use crate::convert::widen;
-use crate::scratch::Scratch;
-use crate::statistics::energy;
+use crate::common::scratch::Scratch;
+use crate::tensor::convert::widen;
+use crate::tensor::statistics::energy;
 
 /// Marks a bin in which the nearest centre changes.
 const SHARED: u16 = 1 << 15;

@@ -3,10 +3,10 @@
 use bytemuck::cast_slice;
 
 use super::MOST_CLUSTERS;
-use crate::convert::{convert, widen};
+use crate::common::error::require;
+use crate::common::wire::{Put, Reader};
 use crate::entropy::Coder;
-use crate::error::require;
-use crate::wire::{Put, Reader};
+use crate::tensor::convert::{convert, widen};
 use crate::{Dtype, Result};
 
 pub(super) struct Head {

@@ -6,9 +6,10 @@ use rand_distr::{Exp1, StandardNormal};
 
 use super::head::{Head, narrow};
 use super::*;
-use crate::codec::{Decoder, EncodeError, Encoder, Input, Layout, Output};
-use crate::convert::widen;
-use crate::source::Memory;
+use crate::codec::{Decoder, EncodeError, Encoder, Input, Output};
+use crate::common::source::Memory;
+use crate::tensor::Layout;
+use crate::tensor::convert::widen;
 use crate::{Dtype, Progress};
 
 fn with(clusters: usize) -> Settings {

@@ -11,9 +11,10 @@ use super::group::{
 };
 use super::head::Head;
 use super::zeros::ZeroRuns;
-use crate::codec::{CHUNK_LEN, Decoder, Layout, Output};
+use crate::codec::{Decoder, Output};
+use crate::common::wire::Reader;
 use crate::simd::{self, Float, Kernel, Simd, with_float};
-use crate::wire::Reader;
+use crate::tensor::{CHUNK_LEN, Layout};
 use crate::{Dtype, Result};
 
 pub(crate) struct DualDecoder {

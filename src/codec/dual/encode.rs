@@ -12,7 +12,7 @@ use super::stage::{Stager, Strip, normaliser, prefetch};
 use super::zeros::ZeroRuns;
 use crate::Dtype;
 use crate::codec::{Distortion, EncodeError, Encoder};
-use crate::scratch::Scratch;
+use crate::common::scratch::Scratch;
 use crate::simd::{self, Float, Kernel, Simd, with_float};
 
 pub(crate) struct DualEncoder {

@@ -9,8 +9,8 @@ use super::head::Head;
 use super::stage::{Stager, Strip, normaliser};
 use crate::Result;
 use crate::codec::{Distortion, EncodeError, Input};
-use crate::convert::floats;
 use crate::simd::{self, F32, Kernel, Simd};
+use crate::tensor::convert::floats;
 use crate::theory::DualMode;
 
 /// The sample is this many times the root of the tensor's length, within the bounds below.

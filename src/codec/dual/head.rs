@@ -2,8 +2,8 @@
 
 use super::BLOCKS;
 use crate::Result;
-use crate::error::require;
-use crate::wire::{Put, Reader};
+use crate::common::error::require;
+use crate::common::wire::{Put, Reader};
 
 const ROTATED: u8 = 0x80;
 

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::group::{COLUMNS, GROUP, SIGNS, Vectors, rotate};
-use crate::scratch::Scratch;
+use crate::common::scratch::Scratch;
 use crate::simd::{self, Float, Simd};
 
 /// How far ahead of the loads memory is requested, in bytes.

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::group::GROUP;
 use crate::Result;
-use crate::error::require;
+use crate::common::error::require;
+use crate::common::wire::{Put, Reader};
 use crate::simd::Float;
-use crate::wire::{Put, Reader};
 
 /// Shorter runs are quantized like any other samples.
 const SHORTEST: usize = 64;

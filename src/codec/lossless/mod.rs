@@ -9,10 +9,11 @@ mod rice;
 mod tests;
 
 use super::distinct::Distinct;
-use super::{Decoder, Distortion, EncodeError, Encoder, Layout, Output};
+use super::{Decoder, Distortion, EncodeError, Encoder, Output};
+use crate::common::error::require;
+use crate::common::wire::{Reader, little_endian};
 use crate::entropy::math::log2;
-use crate::error::require;
-use crate::wire::{Reader, little_endian};
+use crate::tensor::Layout;
 use crate::{Dtype, Error, Result};
 
 // A chunk's first byte, unless the chunk is as long as its values and simply holds them.

@@ -2,10 +2,10 @@
 
 use super::by_size;
 use crate::codec::distinct::Distinct;
+use crate::common::error::require;
+use crate::common::scratch::Scratch;
+use crate::common::wire::{Reader, little_endian};
 use crate::entropy::rans;
-use crate::error::require;
-use crate::scratch::Scratch;
-use crate::wire::{Reader, little_endian};
 use crate::{Dtype, Result};
 
 pub(super) fn encode(word: Dtype, values: &[u8], out: &mut Vec<u8>) -> Option<()> {

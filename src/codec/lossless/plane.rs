@@ -3,11 +3,11 @@
 //! Nearly all of a tensor's exponents lie among 16 values. Two of them then make one rANS symbol,
 //! which halves the time both ways, and the few strays are listed apart.
 
+use crate::common::error::require;
+use crate::common::scratch::Scratch;
+use crate::common::wire::{Put, Reader};
 use crate::entropy::rans;
-use crate::error::require;
-use crate::scratch::Scratch;
 use crate::simd;
-use crate::wire::{Put, Reader};
 use crate::{Error, Result};
 
 const RAW: u8 = 0;

@@ -1,9 +1,9 @@
 //! Byte planes: byte k of every word goes into plane k, and each plane is coded on its own.
 
 use super::{by_size, plane};
-use crate::scratch::Scratch;
+use crate::common::scratch::Scratch;
+use crate::common::wire::Reader;
 use crate::simd;
-use crate::wire::Reader;
 use crate::{Dtype, Result};
 
 pub(super) fn encode(word: Dtype, values: &[u8], out: &mut Vec<u8>) -> Option<()> {

@@ -5,12 +5,12 @@
 //! and from low bits that are always zero.
 
 use super::by_size;
+use crate::common::error::require;
+use crate::common::scratch::Scratch;
+use crate::common::wire::{Put, Reader, little_endian};
 use crate::entropy::bits::{BitReader, BitWriter};
-use crate::error::require;
-use crate::scratch::Scratch;
 use crate::simd;
-use crate::statistics::median;
-use crate::wire::{Put, Reader, little_endian};
+use crate::tensor::statistics::median;
 use crate::{Dtype, Result};
 
 /// A quotient this large is not written in unary: the whole distance follows instead.

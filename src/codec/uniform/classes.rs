@@ -4,12 +4,12 @@
 use super::head::{Head, has_columns};
 use super::levels::{Levels, MISMATCH, SCALE_RANGE};
 use super::rows::{self, Segment, Segments};
-use crate::codec::Layout;
+use crate::common::error::require;
 use crate::entropy::bits::{BitReader, BitWriter};
 use crate::entropy::math::log2;
 use crate::entropy::{Contexts, MOST_CLASSES};
-use crate::error::require;
 use crate::simd;
+use crate::tensor::Layout;
 use crate::{Coder, Result};
 
 /// Stands in for the length of rows that are too short or too long to have a scale.

@@ -5,10 +5,11 @@ use super::head::Head;
 use super::kernels::{self, KERNEL};
 use super::transform::Transform;
 use super::zeros::Zeros;
-use crate::codec::{Decoder, Layout, Output};
+use crate::codec::{Decoder, Output};
 use crate::entropy::bits::BitReader;
 use crate::entropy::{BLOCK, Receiver};
 use crate::simd::LANES;
+use crate::tensor::Layout;
 use crate::{Coder, Result};
 
 pub(crate) struct UniformDecoder {

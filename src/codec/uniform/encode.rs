@@ -7,10 +7,11 @@ use super::rows::{self, by_column};
 use super::transform::Transform;
 use super::viterbi::Viterbi;
 use super::zeros::Zeros;
-use crate::codec::{Distortion, EncodeError, Encoder, Layout};
+use crate::codec::{Distortion, EncodeError, Encoder};
+use crate::common::scratch::Scratch;
 use crate::entropy::bits::BitWriter;
 use crate::entropy::padded;
-use crate::scratch::Scratch;
+use crate::tensor::Layout;
 use crate::{Dtype, simd};
 
 pub(crate) struct UniformEncoder {

@@ -9,11 +9,12 @@ use super::encode::UniformEncoder;
 use super::fit::{fit_on, spread};
 use super::head::has_columns;
 use super::rows::{self, Segment, Segments};
-use crate::codec::{CHUNK_LEN, EncodeError, Encoder, Input};
+use crate::codec::{EncodeError, Encoder, Input};
 use crate::entropy::lanes::Lanes;
 use crate::entropy::math::{exp2_eighths, log2};
 use crate::simd::LANES;
-use crate::statistics::median;
+use crate::tensor::CHUNK_LEN;
+use crate::tensor::statistics::median;
 
 /// The sample has this many runs, each a row or this many values.
 const RUNS: u64 = 64;

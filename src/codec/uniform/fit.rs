@@ -12,13 +12,14 @@ use super::rows::{self, Segments};
 use super::transform::Transform;
 use super::zeros::{RUN_BITS, Zeros};
 use crate::codec::input::pick;
-use crate::codec::{CHUNK_LEN, EncodeError, Input, Layout};
+use crate::codec::{EncodeError, Input};
+use crate::common::scratch::Scratch;
+use crate::common::source::Bytes;
 use crate::entropy::INDEX_LIMIT;
 use crate::entropy::bits::list_len;
 use crate::entropy::math::{exp2_eighths, log2, nearest};
-use crate::scratch::Scratch;
 use crate::simd::{self, Kernel, LANES, Simd};
-use crate::source::Bytes;
+use crate::tensor::{CHUNK_LEN, Layout};
 use crate::{Coder, Error, Result};
 
 /// Columns are judged on at most this many rows, in this many runs.

@@ -2,12 +2,12 @@
 
 use super::kernels::KERNEL;
 use super::levels::{FACTOR_RANGE, Levels, SCALE_RANGE};
-use crate::codec::Layout;
+use crate::common::error::require;
+use crate::common::wire::{Put, Reader};
 use crate::entropy::INDEX_LIMIT;
 use crate::entropy::bits::{BitReader, BitWriter};
 use crate::entropy::math::exp2_eighths;
-use crate::error::require;
-use crate::wire::{Put, Reader};
+use crate::tensor::Layout;
 use crate::{Coder, Result};
 
 /// The unit of the means is within this many eighths of an octave of a step.

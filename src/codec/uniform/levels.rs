@@ -1,10 +1,10 @@
 //! A list of logarithms, one for each row or column: step factors, or expected magnitudes.
 
 use crate::Result;
+use crate::common::error::require;
 use crate::entropy::bits::{BitReader, BitWriter, list_len};
 use crate::entropy::math::{exp2_eighths, nearest};
-use crate::error::require;
-use crate::statistics::median;
+use crate::tensor::statistics::median;
 
 /// Step factors are within this many eighths of an octave of 1.
 pub(super) const FACTOR_RANGE: i32 = 8 * 40;

@@ -7,10 +7,11 @@ mod reference;
 use rand::prelude::*;
 
 use super::*;
-use crate::codec::{Decoder, Distortion, Encoder, Input, Layout, Output};
-use crate::measure::laplacian;
+use crate::cli::measure::laplacian;
+use crate::codec::{Decoder, Distortion, Encoder, Input, Output};
+use crate::common::source::Memory;
 use crate::simd::same_on_every_level;
-use crate::source::Memory;
+use crate::tensor::Layout;
 use crate::{Dtype, Progress, Result};
 
 /// A tensor of one chunk.

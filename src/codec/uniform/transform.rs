@@ -6,8 +6,8 @@ use super::head::Head;
 use super::kernels;
 use super::rows::{self, Segment, Segments, by_column, vectors};
 use crate::Dtype;
-use crate::codec::Layout;
 use crate::simd::{self, Float, Kernel, LANES, Simd, with_float};
+use crate::tensor::Layout;
 
 /// How far ahead of the loads memory is requested, in bytes.
 const PREFETCH: usize = 4096;

@@ -7,9 +7,9 @@ use std::hint::black_box;
 
 use bytemuck::{cast, cast_mut};
 
+use crate::common::scratch::Scratch;
 use crate::entropy::lanes::Lanes;
 use crate::entropy::trellis::{FEEDBACK, INPUT, STATES};
-use crate::scratch::Scratch;
 use crate::simd::{Kernel, LANES, Simd};
 
 /// Steps of the trellis after which each lane commits to its best path.

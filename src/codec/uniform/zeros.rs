@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use crate::common::error::require;
 use crate::entropy::bits::{BitReader, BitWriter};
-use crate::error::require;
 use crate::simd::{self, Float, Kernel, LANES, Simd, with_float};
 use crate::{Dtype, Result};
 

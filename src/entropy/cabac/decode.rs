@@ -5,8 +5,9 @@ use std::hint::select_unpredictable;
 use super::arithmetic::Reader;
 use super::model::{Banks, PREFIX, Probability, RUN, Signs, Tracker};
 use super::{Contexts, EXPONENTS, WINDOWS, mean_from};
-use crate::error::require;
-use crate::{Result, simd, wire};
+use crate::common::error::require;
+use crate::common::wire;
+use crate::{Result, simd};
 
 /// Decodes a whole chunk into `out`.
 pub fn decode(chunk: &[u8], contexts: impl Contexts, out: &mut [i32]) -> Result<()> {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::Result;
+use crate::common::error::require;
 use crate::entropy::bits::{BitReader, BitWriter, list_len};
-use crate::error::require;
 
 const LARGEST_CHANGE: u32 = 1 << 16;
 

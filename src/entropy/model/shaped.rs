@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 
 use super::buckets::{BUCKETS, SYMBOLS, ZERO, parts};
 use crate::Result;
+use crate::common::error::require;
 use crate::entropy::bits::{BitReader, BitWriter, signed_len};
 use crate::entropy::math::{exp2_eighths, log2, nearest};
-use crate::error::require;
 
 /// The density at `z` is `(1 + z^(halves / 2) / n)^−n`, given here as `(halves, n)`. It runs from
 /// flat through Gaussian, Student and Laplacian to tails that fall like a cube.

@@ -1,11 +1,11 @@
 //! A run of bytes under one table.
 
 use super::stream::{self, FIRST_STATES, States, Words, Writer};
+use crate::common::wire::Reader;
 use crate::entropy::bits::{BitReader, BitWriter};
 use crate::entropy::lanes::Lanes;
 use crate::entropy::model::{Listed, entropy, share_out};
 use crate::simd::{self, Kernel, LANES, Simd};
-use crate::wire::Reader;
 use crate::{Error, Result};
 
 const PRECISION: u32 = 12;

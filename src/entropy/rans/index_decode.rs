@@ -1,13 +1,13 @@
 //! Decoding indices, a block at a time.
 
 use super::stream::{self, States, Words};
+use crate::common::error::require;
+use crate::common::scratch::Scratch;
 use crate::entropy::bits::BitReader;
 use crate::entropy::lanes::{Lanes, MOST_LANES, unroll};
 use crate::entropy::model::buckets::{self, ESCAPE, SYMBOLS, ZERO};
 use crate::entropy::model::{INDEX_PRECISION, IndexModel, IndexTable};
 use crate::entropy::{BLOCK, Contexts, Receiver, trellis};
-use crate::error::require;
-use crate::scratch::Scratch;
 use crate::simd::{self, Kernel, LANES, Simd};
 use crate::{Error, Result};
 

@@ -2,14 +2,14 @@
 
 use super::index_decode::EARLY_BITS;
 use super::stream::{self, FIRST_STATES, Writer};
+use crate::common::scratch::Scratch;
+use crate::common::wire::Put;
 use crate::entropy::bits::BitWriter;
 use crate::entropy::lanes::{Lanes, MOST_LANES, unroll};
 use crate::entropy::model::buckets::{self, ESCAPE, RAW_BITS, SYMBOLS, ZERO};
 use crate::entropy::model::{INDEX_PRECISION, IndexModel, IndexTable};
 use crate::entropy::{Contexts, trellis};
-use crate::scratch::Scratch;
 use crate::simd::{self, Kernel, LANES, Simd};
-use crate::wire::Put;
 
 /// Symbols from one context to the next in the tables of counts and entries.
 const STRIDE: usize = 256;

@@ -3,9 +3,9 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::Result;
+use crate::common::error::require;
+use crate::common::scratch::Scratch;
 use crate::entropy::lanes::{Lanes, MOST_LANES};
-use crate::error::require;
-use crate::scratch::Scratch;
 use crate::simd::{LANES, Simd};
 
 pub(super) type States = [i32; MOST_LANES];
@@ -91,7 +91,10 @@ pub(super) struct Words<'a> {
 
 impl<'a> Words<'a> {
     /// Splits a stream into its states and its words.
-    pub fn open(mut stream: crate::wire::Reader<'a>, lanes: Lanes) -> Result<(States, Self)> {
+    pub fn open(
+        mut stream: crate::common::wire::Reader<'a>,
+        lanes: Lanes,
+    ) -> Result<(States, Self)> {
         let mut states = FIRST_STATES;
         cast_slice_mut(&mut states[..lanes.count]).copy_from_slice(stream.take(4 * lanes.count)?);
         require(states.iter().all(|state| state >> 16 != 0), "an rANS state is out of range")?;

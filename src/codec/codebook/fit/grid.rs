@@ -2,7 +2,7 @@
 //! that a far outlier costs the bulk no resolution.
 
 use crate::simd;
-use crate::statistics::median;
+use crate::tensor::statistics::median;
 
 /// Values that are converted and keyed at a time.
 pub const BLOCK: usize = 1024;

@@ -8,7 +8,7 @@ use super::points::Points;
 use super::survey::{Survey, blocks};
 use crate::Result;
 use crate::codec::Input;
-use crate::scratch::Scratch;
+use crate::common::scratch::Scratch;
 
 impl Survey {
     pub fn points(&self, input: &Input<'_>) -> Result<Points> {

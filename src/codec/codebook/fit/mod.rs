@@ -13,8 +13,9 @@ use points::Points;
 pub(super) use survey::{Survey, blocks};
 
 use super::Settings;
-use crate::codec::{EncodeError, Input, Layout};
-use crate::source::Memory;
+use crate::codec::{EncodeError, Input};
+use crate::common::source::Memory;
+use crate::tensor::Layout;
 use crate::{Dtype, Error, Progress, Result};
 
 /// Lloyd's iteration ends when a step lowers the error by less than this share.

@@ -6,8 +6,8 @@ use super::grid::{BLOCK, Grid};
 use crate::codec::codebook::{MOST_CLUSTERS, Settings};
 use crate::codec::distinct::Distinct;
 use crate::codec::{EncodeError, Input};
-use crate::convert::to_f32;
 use crate::simd;
+use crate::tensor::convert::to_f32;
 use crate::{Dtype, Result};
 
 /// Calls `each` with the values as f32, at most [`BLOCK`] at a time.

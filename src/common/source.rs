@@ -1,0 +1,119 @@
+//! Where bytes come from: memory, a file, or a computation.
+
+use std::fs::File;
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::common::scratch::Scratch;
+use crate::{Error, Result};
+
+/// Bytes that any thread can read, a range at a time.
+pub(crate) trait Source: Send + Sync {
+    fn len(&self) -> u64;
+
+    /// The bytes of `range`, which lies within `len`.
+    fn read(&self, range: Range<u64>) -> Result<Bytes<'_>>;
+
+    /// Has the pages of `range` mapped at once. A kernel's prefetches do nothing in other pages.
+    fn fault_in(&self, _range: Range<u64>) {}
+
+    /// If even a short read decodes a whole chunk, keeps so many bytes of chunks from now on, and
+    /// returns true.
+    fn keep_decoded(&self, _bytes: usize) -> bool {
+        false
+    }
+
+    /// Whether the values were decoded from a lossy codec.
+    fn is_lossy(&self) -> bool {
+        false
+    }
+}
+
+/// What a [`Source`] hands out.
+pub(crate) enum Bytes<'a> {
+    Borrowed(&'a [u8]),
+    Computed(Scratch),
+}
+
+impl Deref for Bytes<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Computed(scratch) => scratch,
+        }
+    }
+}
+
+impl Bytes<'_> {
+    /// `len` bytes, all of which `fill` writes.
+    pub fn compute(len: u64, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+        let mut scratch = Scratch::new(len as usize);
+        fill(&mut scratch)?;
+        Ok(Self::Computed(scratch))
+    }
+}
+
+/// Bytes in memory, owned or borrowed.
+pub(crate) struct Memory<T>(pub T);
+
+impl<T: AsRef<[u8]> + Send + Sync> Source for Memory<T> {
+    fn len(&self) -> u64 {
+        self.0.as_ref().len() as u64
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
+        Ok(Bytes::Borrowed(&self.0.as_ref()[range.start as usize..range.end as usize]))
+    }
+}
+
+/// A part of another source.
+pub(crate) struct Slice<'a> {
+    pub whole: Arc<dyn Source + 'a>,
+    pub range: Range<u64>,
+}
+
+impl Source for Slice<'_> {
+    fn len(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
+        let range = self.range.start + range.start..self.range.start + range.end;
+        // In a smaller tensor, samples have touched most pages already.
+        if self.len() >= 64 << 20 && range.end - range.start >= 256 << 10 {
+            self.whole.fault_in(range.clone());
+        }
+        self.whole.read(range)
+    }
+}
+
+/// A file read with system calls, so that its shrinking is an error and not a signal.
+pub(crate) struct ReadFile {
+    file: File,
+    path: PathBuf,
+    len: u64,
+}
+
+impl ReadFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(Error::io(path))?;
+        let len = file.metadata().map_err(Error::io(path))?.len();
+        Ok(Self { file, path: path.to_owned(), len })
+    }
+}
+
+impl Source for ReadFile {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
+        Bytes::compute(range.end - range.start, |out| {
+            positioned_io::ReadAt::read_exact_at(&self.file, range.start, out)
+                .map_err(Error::io(&self.path))
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! Checkpoints as lists of files and tensors, wherever their bytes are.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::common::source::{Memory, Source};
+use crate::tensor::manifest::{FileEntry, FileKind, Manifest, Part};
+use crate::{Dtype, Error, Result};
+
+/// Uncompressed tensors, with the headers and files around them. Nothing is read until needed.
+#[derive(Default)]
+pub struct Checkpoint<'a> {
+    pub(crate) manifest: Manifest,
+    /// One for each part of the manifest.
+    pub(crate) sources: Vec<Arc<dyn Source + 'a>>,
+    /// The file or folder that it was opened from, links in it, then those of any bases. No output
+    /// may replace them.
+    pub(crate) origins: Vec<PathBuf>,
+    /// The files of a folder that are not carried.
+    pub(crate) left_out: Vec<String>,
+}
+
+impl<'a> Checkpoint<'a> {
+    /// A single unnamed array of little-endian values, in row-major order and at any alignment.
+    pub fn from_array(dtype: Dtype, shape: &[u64], bytes: &'a [u8]) -> Result<Self> {
+        let part = Part::tensor(String::new(), dtype, shape.to_vec());
+        if part.checked_size() != Some(bytes.len() as u64) {
+            return Err(Error::InvalidArgument(format!(
+                "{} bytes are no {dtype} array of shape {shape:?}",
+                bytes.len()
+            )));
+        }
+        let mut checkpoint = Self::default();
+        checkpoint.add_file(
+            Vec::new(),
+            FileKind::Plain,
+            String::new(),
+            [(part, Arc::new(Memory(bytes)) as _)],
+        );
+        Ok(checkpoint)
+    }
+
+    pub(crate) fn add_file(
+        &mut self,
+        path: Vec<u8>,
+        kind: FileKind,
+        member: String,
+        parts: impl IntoIterator<Item = (Part, Arc<dyn Source + 'a>)>,
+    ) {
+        let first = self.sources.len();
+        for (part, source) in parts {
+            self.manifest.parts.push(part);
+            self.sources.push(source);
+        }
+        self.manifest.files.push(FileEntry {
+            path,
+            kind,
+            member,
+            parts: first..self.sources.len(),
+        });
+    }
+}
