@@ -23,6 +23,7 @@ mod entropy;
 mod simd;
 mod tensor;
 pub mod theory;
+mod threads;
 
 pub use archive::{Archive, Limits, Tensor, decode, decode_into};
 pub use codec::Codec;
@@ -30,11 +31,11 @@ pub use codec::codebook::{Clustering, Settings as CodebookSettings, cluster};
 pub use common::dtype::{Dtype, Element};
 pub use common::error::{Error, Result};
 pub use common::map::prefer_huge_pages;
-pub use common::progress::Progress;
 pub use entropy::Coder;
 pub use half::{bf16, f16};
 pub use simd::SimdLevel;
 pub use tensor::Checkpoint;
+pub use threads::Progress;
 
 #[cfg(feature = "encode")]
 mod compare;

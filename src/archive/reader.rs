@@ -9,10 +9,10 @@ use super::recent::Recent;
 use super::streams::Streams;
 use super::{Index, Limits, Tensor, frame};
 use crate::common::map::map;
-use crate::common::parallel;
 use crate::common::source::{Bytes, Memory, ReadFile, Source};
 use crate::delta::Base;
 use crate::tensor::manifest::Manifest;
+use crate::threads::parallel;
 use crate::{Checkpoint, Error, Progress, Result, SimdLevel};
 
 /// An archive whose index has been read and checked. Any number of threads can decode from it.

@@ -8,7 +8,6 @@ use super::recent::Recent;
 use super::{Blob, Index, checksum};
 use crate::codec::{Decoder, Output};
 use crate::common::error::require;
-use crate::common::parallel;
 use crate::common::scratch::Scratch;
 use crate::common::source::{Bytes, Source};
 use crate::common::wire::Reader;
@@ -16,6 +15,7 @@ use crate::delta::Base;
 use crate::tensor::CHUNK_LEN;
 use crate::tensor::convert::convert;
 use crate::tensor::manifest::Part;
+use crate::threads::parallel;
 use crate::{Dtype, Error, Result};
 
 /// Outputs of this many bytes would not stay in the cache anyway.

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::{Context, text};
 use crate::cli::measure::{self, fill_pass, read_pass};
-use crate::common::parallel;
 use crate::common::source::Memory;
 use crate::tensor::CHUNK_LEN;
 use crate::tensor::manifest::{FileKind, Part, bits_per_weight};
+use crate::threads::parallel;
 use crate::{Archive, Checkpoint, Dtype, Error, Options, Result, SimdLevel};
 
 /// Each figure is the median of the runs that fit in this time.

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use crate::common::parallel;
 use crate::common::scratch::Scratch;
 use crate::common::source::{Bytes, Source};
 use crate::tensor::convert::{floats, widen};
 use crate::tensor::statistics::energy;
 use crate::tensor::{CHUNK_LEN, Layout};
+use crate::threads::parallel;
 use crate::{Progress, Result};
 
 /// Results of [`Input::scan`] that wait to be merged, at most.

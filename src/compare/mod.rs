@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use crate::codec::Distortion;
-use crate::common::parallel;
 use crate::common::scratch::Scratch;
 use crate::common::source::Source;
 use crate::simd::{self, LANES};
 use crate::tensor::Layout;
 use crate::tensor::convert::convert;
 use crate::tensor::manifest::{FileEntry, Part};
+use crate::threads::parallel;
 use crate::{Checkpoint, Dtype, Element, Progress, Result};
 
 /// The result of [`compare`].

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use crate::codec::Input;
-use crate::common::parallel;
 use crate::delta::hash;
+use crate::threads::parallel;
 use crate::{Checkpoint, Progress, Result};
 
 /// Values from the middle of a part, which tell nearly all parts of one shape apart.

@@ -9,10 +9,10 @@ use super::Item;
 use super::items::{KEPT_DECODED, View};
 use crate::archive::{Stream, Writer, checksum};
 use crate::codec::{Distortion, EncodeError, Encoder, fitting};
-use crate::common::parallel;
 use crate::common::wire::Put;
 use crate::plan::{Choice, Plan, Schedule};
 use crate::tensor::CHUNK_LEN;
+use crate::threads::parallel;
 use crate::{Codec, Progress, Result, delta};
 
 /// A batch ends at this many items, which bounds the encoders' memory, or at this many bytes, so

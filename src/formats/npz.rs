@@ -4,8 +4,8 @@ use super::file::Input;
 use super::zipped::Zip;
 use super::{File, Purpose, npy, plain, verbatim};
 use crate::Result;
-use crate::common::parallel;
 use crate::tensor::manifest::FileKind;
+use crate::threads::parallel;
 
 pub(super) fn is_npz(zip: &Zip<'_>) -> bool {
     zip.members.is_empty() || zip.members.iter().any(|member| member.name.ends_with(".npy"))

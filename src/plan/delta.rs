@@ -7,8 +7,8 @@ use super::profile::Profile;
 use super::request::{Coding, Goal, Request};
 use super::steps::Steps;
 use crate::codec::{Method, uniform};
-use crate::common::parallel;
 use crate::driver::Item;
+use crate::threads::parallel;
 use crate::{Codec, Coder, Error, Options, Progress, Result};
 
 /// A difference is used if it has less than this share of the tensor's energy.

@@ -8,7 +8,7 @@ use super::trial::Cost;
 use super::{Choice, DEFAULT_LEVEL, Plan, size};
 use crate::codec::uniform::{Estimate, Estimator};
 use crate::codec::{Distortion, Method};
-use crate::common::parallel;
+use crate::threads::parallel;
 use crate::{Codec, Result};
 
 /// Below this many bits a weight, much of a tensor's size lies in the few values that a sample misses.

@@ -31,8 +31,8 @@ use self::request::{Coding, Goal, Request};
 use self::steps::Steps;
 use self::trial::Trial;
 use crate::codec::{Method, uniform};
-use crate::common::parallel;
 use crate::driver::Item;
+use crate::threads::parallel;
 use crate::{Codec, Options, Progress, Result};
 
 /// A *level* sets all steps at once. It is the bits a weight that a Gaussian tensor of average

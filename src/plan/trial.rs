@@ -4,10 +4,10 @@ use std::sync::OnceLock;
 
 use crate::codec::uniform::{Estimator, Settings};
 use crate::codec::{Distortion, Input, Method, fitting, lossless};
-use crate::common::parallel;
 use crate::common::source::Memory;
 use crate::driver::{Item, View};
 use crate::tensor::Layout;
+use crate::threads::parallel;
 use crate::{Codec, Progress, Result};
 
 /// The size of a stream's head and chunks, and the error of those that were tried.

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use super::names::Target;
 use super::{RestoreOptions, write};
 use crate::common::error::require;
-use crate::common::parallel;
 use crate::formats::File;
 use crate::output::{OutputFile, OutputFolder};
+use crate::threads::parallel;
 use crate::{Error, Result};
 
 /// Returns the size of what was written.

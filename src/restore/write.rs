@@ -11,9 +11,9 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::names::is_member;
-use crate::common::parallel;
 use crate::formats::{File, Piece, npy};
 use crate::tensor::manifest::{FileKind, Part};
+use crate::threads::parallel;
 use crate::{Error, Progress, Result};
 
 /// Chunks that are decoded together for a zip file, which is written in order.

@@ -24,12 +24,12 @@ use super::Context;
 use super::design::Case;
 use super::plot::PlotArgs;
 use crate::codec::{EncodeError, Input, fitting};
-use crate::common::parallel;
 use crate::common::source::Memory;
 use crate::driver::collect;
 use crate::formats::Reading;
 use crate::tensor::Layout;
 use crate::theory::Design;
+use crate::threads::parallel;
 use crate::{Dtype, Error, Result};
 
 /// Weights measured in each tensor, unless all are asked for. It covers the paper's whole matrix.

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::cli::text;
 use crate::codec::codebook::{Clustering, Settings, cluster_each};
 use crate::codec::{EncodeError, fitting};
-use crate::common::parallel;
+use crate::threads::parallel;
 
 const FACTORS: [f64; 6] = [0.0, 0.25, 0.5, 0.75, 0.9, 1.0];
 /// Two starts whose SQNRs are closer than this, in dB, count as equal.

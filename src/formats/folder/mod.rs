@@ -13,7 +13,7 @@ use super::format::{self, WHAT_IS_READ};
 use super::names::{Name, converted_path, split};
 use super::spill::Spill;
 use super::{Checkpoint, File, Purpose, Reading, ShardIndex, refuse};
-use crate::common::parallel;
+use crate::threads::parallel;
 use crate::{Error, Result};
 
 /// Among files with no usual name, one that cannot be read is taken for a side file if another is

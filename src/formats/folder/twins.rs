@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use super::walk::Entry;
-use crate::common::parallel;
 use crate::common::scratch::Scratch;
 use crate::formats::names::{Name, family, split};
 use crate::formats::pytorch::OTHER_VALUES;
 use crate::formats::{File, Piece, Purpose, Reading};
 use crate::tensor::convert::convert;
+use crate::threads::parallel;
 use crate::{Error, Progress, Result};
 
 /// The stems and extensions that other frameworks give a model's weights.

@@ -11,11 +11,11 @@ use crc_fast::CrcAlgorithm;
 use pytorch_reader::{PytorchReader, Tensor};
 
 use crate::Result;
-use crate::common::parallel;
 use crate::common::source::Source;
 use crate::formats::file::Input;
 use crate::formats::zipped::Zip;
 use crate::formats::{Piece, digest, format, refuse, slice, tensor};
+use crate::threads::parallel;
 
 const HASH: CrcAlgorithm = CrcAlgorithm::Crc64Nvme;
 /// Tensors are copied this many bytes at a time, or singly.
