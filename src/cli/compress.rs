@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, text};
-use crate::{Codec, Error, Options, PlannedTensor, Report, Result};
+use crate::{Error, Options, PlannedTensor, Report, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -20,7 +20,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<String> {
     let output = args.output.map_or_else(|| default_output(&args.input), Ok)?;
     let options = Options { progress: context.progress.clone(), ..args.options };
     let report = context.watch(|| crate::compress(&args.input, &output, &options))?;
-    context.render(&report, |report| summary(report, &output, &options))
+    context.render(&report, |report| summary(report, &output))
 }
 
 /// `NAME.dusq`, beside the input.
@@ -39,9 +39,6 @@ pub fn default_output(input: &Path) -> Result<PathBuf> {
     Ok(name.into())
 }
 
-/// Below this SQNR, which is that of about 3 bits a weight, a whole model is badly damaged.
-const RUINOUS_SQNR: f64 = 17.0;
-
 fn plan_table(tensors: &[PlannedTensor]) -> String {
     let labels = text::labels(tensors.iter().map(|tensor| (&*tensor.file, &*tensor.name)));
     let rows = labels.into_iter().zip(tensors).map(|(label, tensor)| {
@@ -53,7 +50,7 @@ fn plan_table(tensors: &[PlannedTensor]) -> String {
     text::table(&["tensor", "shape", "dtype", "codec", "bits/weight"], 4, rows)
 }
 
-fn summary(report: &Report, output: &Path, options: &Options) -> String {
+fn summary(report: &Report, output: &Path) -> String {
     let sizes = format!(
         "{} to {}, {:.2} times smaller, {:.3} bits a weight",
         text::size(report.input_bytes),
@@ -83,16 +80,7 @@ fn summary(report: &Report, output: &Path, options: &Options) -> String {
             text::printable(base),
             text::count(report.delta_tensors, "tensor") + if report.delta_tensors == 1 { " is" } else { " are" },
         ));
-    } else if options.codec == Some(Codec::Dual) && report.lossy {
-        lines.push("Two bits a weight ruin a pretrained model, so keep the original. dual suits deltas (--base).".into());
-    } else if report.tensors > 1 && report.estimated_sqnr_db.is_some_and(|db| db < RUINOUS_SQNR) {
-        lines.push("So few bits badly damage a pretrained model; keep the original.".into());
     }
-    if !report.left_out.is_empty() {
-        lines.push(format!(
-            "Left out (--all-files keeps them): {}",
-            text::printable(&report.left_out.join(", "))
-        ));
-    }
+    lines.extend(report.warnings.iter().cloned());
     lines.join("\n")
 }

@@ -29,14 +29,6 @@ fn summary(report: &RestoreReport, output: &Path) -> String {
         contents = format!("{}, {contents}", text::count(report.files, "file"));
     }
     let (path, size) = (text::path(output), text::size(report.output_bytes));
-    let mut summary = format!("Wrote {path}: {contents}, {size}, in {:.2} s.", report.seconds);
-    let extension = output.extension().unwrap_or_default();
-    if let Some(format) =
-        report.format.as_ref().filter(|&format| !extension.eq_ignore_ascii_case(format))
-    {
-        summary += &format!("\nDespite its name, it is a .{format} file.");
-    } else if report.format.is_none() && extension.eq_ignore_ascii_case("safetensors") {
-        summary += "\nDespite its name, it is a folder. Add --only '*' to get one file.";
-    }
-    summary
+    let wrote = format!("Wrote {path}: {contents}, {size}, in {:.2} s.", report.seconds);
+    [&[wrote], &report.warnings[..]].concat().join("\n")
 }

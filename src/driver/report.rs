@@ -7,6 +7,11 @@ use crate::codec::Distortion;
 use crate::tensor::manifest::bits_per_weight;
 use crate::{Checkpoint, Codec, Dtype};
 
+/// Below this SQNR, which is that of about 3 bits a weight, a whole model is badly damaged.
+const RUINOUS_SQNR: f64 = 17.0;
+const RUINOUS: &str = "So few bits ruin a pretrained model, so keep the original. They suit \
+    gradients, and differences from a base.";
+
 /// What a compression did.
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
@@ -35,6 +40,9 @@ pub struct Report {
     pub base: Option<String>,
     /// The files of a folder that were not carried.
     pub left_out: Vec<String>,
+    /// What the user should know before deleting the original, in whole sentences. Names from files
+    /// are quoted and escaped.
+    pub warnings: Vec<String>,
     /// The time taken.
     pub seconds: f64,
     /// What each tensor would get, if this is a dry run. The sizes above are then predictions.
@@ -81,6 +89,11 @@ impl Report {
             delta_tensors += usize::from(streams.any(|stream| stream.base.is_some()));
         }
         let input_bytes = manifest.parts.iter().map(|part| part.size()).sum();
+        let mut warnings = checkpoint.warnings.clone();
+        let is_whole_model = tensors > 1 && delta_tensors == 0;
+        if is_whole_model && distortion.sqnr().is_some_and(|sqnr| sqnr < RUINOUS_SQNR) {
+            warnings.push(RUINOUS.into());
+        }
         Self {
             input_bytes,
             output_bytes: size,
@@ -94,6 +107,7 @@ impl Report {
             estimated_sqnr_db: distortion.sqnr(),
             base: (delta_tensors > 0).then(|| index.base_name.clone()),
             left_out: checkpoint.left_out.clone(),
+            warnings,
             seconds: time.as_secs_f64(),
             plan: None,
         }

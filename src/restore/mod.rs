@@ -68,7 +68,15 @@ pub fn decompress(
         .filter(|_| !is_folder)
         .map(|only| extension(only.files[0].kind, &only.files[0].path));
     let (files, seconds) = (targets.len(), started.elapsed().as_secs_f64());
-    Ok(RestoreReport { input_bytes, output_bytes, files, tensors, format, seconds })
+    let warning = match &format {
+        Some(format) if !dst.extension().is_some_and(|end| end.eq_ignore_ascii_case(format)) => {
+            Some(format!("Despite its name, it is a .{format} file."))
+        }
+        None if names_a_file => Some("Despite its name, it is a folder.".into()),
+        _ => None,
+    };
+    let warnings = warning.into_iter().collect();
+    Ok(RestoreReport { input_bytes, output_bytes, files, tensors, format, warnings, seconds })
 }
 
 /// Restores the files into `scratch`, and reads them as any input is read.

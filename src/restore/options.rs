@@ -65,6 +65,8 @@ pub struct RestoreReport {
     pub tensors: usize,
     /// For a single file, the extension that suits its format, such as `safetensors`.
     pub format: Option<String>,
+    /// What the user should know of the output, in whole sentences.
+    pub warnings: Vec<String>,
     /// The time taken.
     pub seconds: f64,
 }

@@ -18,6 +18,8 @@ pub struct Checkpoint<'a> {
     pub(crate) origins: Vec<PathBuf>,
     /// The files of a folder that are not carried.
     pub(crate) left_out: Vec<String>,
+    /// What the user should know of how it was read.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl<'a> Checkpoint<'a> {

@@ -69,16 +69,9 @@ fn only_private_files_and_copies_of_the_weights_are_left_out() {
         desk.write(&format!("model/{name}"), "x");
     }
     let summary = desk.run("compress model --codec lossless");
-    for name in [
-        ".git",
-        ".cache",
-        "sub/.env",
-        "tf_model.h5",
-        "model_O2",
-        "pytorch_model.bin",
-        "model.pt",
-        "--all-files",
-    ] {
+    for name in
+        [".git", ".cache", "sub/.env", "tf_model.h5", "model_O2", "pytorch_model.bin", "model.pt"]
+    {
         assert!(summary.contains(name), "{summary:?} lacks {name}");
     }
     desk.run("decompress model.dusq -o some");

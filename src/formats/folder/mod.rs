@@ -63,7 +63,9 @@ pub(super) fn read(folder: &Path, reading: &Reading) -> Result<Checkpoint<'stati
     let files = entries.iter().flat_map(|entry| {
         weights.remove(&*entry.relative).unwrap_or_else(|| vec![entry.carried()])
     });
-    Ok(Checkpoint { origins, left_out, ..Checkpoint::from_files(true, files) })
+    let warning = (!left_out.is_empty()).then(|| format!("Left out: {left_out:?}."));
+    let warnings = warning.into_iter().collect();
+    Ok(Checkpoint { origins, left_out, warnings, ..Checkpoint::from_files(true, files) })
 }
 
 fn candidates(
