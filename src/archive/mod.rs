@@ -3,20 +3,25 @@
 //! A *stream* is a run of values under one codec, and a part of the manifest is the concatenation
 //! of its streams. A *blob* is a stream's head or one of its chunks.
 
+mod fetch;
 mod frame;
 mod index;
 mod limits;
 mod reader;
 mod recent;
+mod remote;
 mod slice;
+mod spans;
 mod streams;
 mod tensor;
+mod windows;
 mod writer;
 
 pub(crate) use frame::MAGIC;
 pub(crate) use index::{Blob, Index, Stream};
 pub use limits::Limits;
 pub use reader::Archive;
+pub use remote::Prefetch;
 pub use slice::{decode, decode_into};
 pub use tensor::Tensor;
 pub(crate) use writer::{FixedSink, Sink, Writer};

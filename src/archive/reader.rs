@@ -1,6 +1,6 @@
 //! An open archive.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -147,6 +147,10 @@ impl<'a> Archive<'a> {
         progress.start(
             streams.clone().fold(0, |total, stream| total.saturating_add(stream.layout.size())),
         );
+        let whole = self.streams.index.contents.iter().enumerate();
+        let mut seen = HashSet::new();
+        let distinct = whole.filter(|(_, streams)| seen.insert(*streams));
+        let _ahead = self.prefetch_parts(distinct.map(|(id, _)| (id, 0..u64::MAX)));
         let chunks = streams
             .enumerate()
             .flat_map(|(id, stream)| (0..stream.chunks.len()).map(move |chunk| (id, chunk)));

@@ -2,9 +2,13 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use super::fetch::{Fetch, lock};
 use super::recent::Recent;
+use super::remote::Remote;
+use super::spans::Span;
+use super::windows::Need;
 use super::{Blob, Index, checksum};
 use crate::codec::{Decoder, Output};
 use crate::common::error::require;
@@ -12,7 +16,6 @@ use crate::common::scratch::Scratch;
 use crate::common::source::{Bytes, Source};
 use crate::common::wire::Reader;
 use crate::delta::Base;
-use crate::tensor::CHUNK_LEN;
 use crate::tensor::convert::convert;
 use crate::tensor::manifest::Part;
 use crate::threads::parallel;
@@ -31,6 +34,8 @@ pub(super) struct Streams<'a> {
     pub index: Index,
     pub base: Option<Base<'a>>,
     pub recent: Recent,
+    /// Set if each read of the source is a request.
+    pub remote: Option<Remote>,
     /// By stream number, so that a head is not read again for each chunk.
     decoders: [KeptDecoder; DECODERS_KEPT],
     long_headed: HashMap<usize, KeptDecoder>,
@@ -45,6 +50,7 @@ impl<'a> Streams<'a> {
             index,
             base: None,
             recent: Recent::default(),
+            remote: None,
             decoders: Default::default(),
             long_headed,
         }
@@ -60,37 +66,27 @@ impl<'a> Streams<'a> {
         mut out: &mut [u8],
     ) -> Result<()> {
         let uncached = out.len() >= UNCACHED;
-        let (mut tasks, mut start) = (Vec::new(), 0);
-        for &stream in &self.index.contents[id] {
-            let layout = self.index.streams[stream].layout;
-            let (mut next, end) = (
-                values.start.saturating_sub(start),
-                values.end.saturating_sub(start).min(layout.len),
-            );
-            while next < end {
-                let chunk = (next / CHUNK_LEN as u64) as usize;
-                let held = layout.chunk(chunk);
-                let wanted =
-                    (next - held.start) as usize..(end.min(held.end) - held.start) as usize;
-                let (bytes, rest) = out.split_at_mut(wanted.len() * dtype.size());
-                (out, next) = (rest, held.end);
-                tasks.push((stream, chunk, wanted, bytes));
-            }
-            start += layout.len;
-        }
+        let fetch =
+            self.remote.as_ref().map(|remote| remote.fetch(self.lacking(id, values.clone())));
+        let fetch = fetch.as_ref();
+        let tasks = self.index.spans(id, values).map(|Span { stream, chunk, wanted }| {
+            let bytes = out.split_off_mut(..wanted.len() * dtype.size());
+            (stream, chunk, wanted, bytes.expect("the buffer holds all the values"))
+        });
+        let tasks = tasks.collect();
         let decode = |(stream, chunk, wanted, bytes): (usize, usize, Range<usize>, &mut [u8])| {
             let layout = self.index.streams[stream].layout;
             let (held, size) = (layout.chunk(chunk), layout.dtype.size());
             let len = (held.end - held.start) as usize;
             let decode = || {
                 let mut whole = Scratch::new(len * size);
-                self.decode_chunk(stream, chunk, Output::cached(&mut whole)).map(|()| whole)
+                self.decode_chunk(stream, chunk, fetch, Output::cached(&mut whole)).map(|()| whole)
             };
             let whole = match self.recent.get((stream, chunk)) {
                 Some(kept) => kept,
                 None if wanted.len() < len => self.recent.add((stream, chunk), decode)?,
                 None if dtype != layout.dtype => Arc::new(decode()?),
-                None => return self.decode_chunk(stream, chunk, Output { bytes, uncached }),
+                None => return self.decode_chunk(stream, chunk, fetch, Output { bytes, uncached }),
             };
             let fits =
                 convert(layout.dtype, &whole[wanted.start * size..wanted.end * size], dtype, bytes);
@@ -99,34 +95,58 @@ impl<'a> Streams<'a> {
         parallel::map(tasks, decode).map(drop)
     }
 
+    /// The blobs that hold `values` of part number `id`.
+    pub fn needs(&self, id: usize, values: Range<u64>) -> Vec<Need> {
+        self.index.needs(self.index.spans(id, values), |_| true)
+    }
+
+    /// Those of them that have not been decoded and kept.
+    fn lacking(&self, id: usize, values: Range<u64>) -> Vec<Need> {
+        let spans = self.index.spans(id, values);
+        let spans = spans.filter(|span| self.recent.get((span.stream, span.chunk)).is_none());
+        self.index.needs(spans, |stream| {
+            lock(self.kept_decoder(stream)).as_ref().is_none_or(|(kept, _)| *kept != stream)
+        })
+    }
+
     /// Decodes a chunk and drops the result. Without the base, a delta is checked as far as it can be.
     pub fn check_chunk(&self, id: usize, chunk: usize) -> Result<u64> {
         let stream = &self.index.streams[id];
         let values = stream.layout.chunk(chunk);
         let len = (values.end - values.start) as usize;
         if stream.base.is_some() && self.base.is_none() {
-            let blob = self.blob(stream.chunks[chunk])?;
+            let decoder = self.decoder(id, None)?;
+            let blob = self.blob(stream.chunks[chunk], true, None)?;
             let mut reader = Reader(&blob);
             reader.fixed::<u64>()?;
             let mut coded = Scratch::new(len * stream.form().coded().size());
-            self.decoder(id)?.decode(values.start, reader.0, Output::cached(&mut coded))?;
+            decoder.decode(values.start, reader.0, Output::cached(&mut coded))?;
         } else {
             self.decode_chunk(
                 id,
                 chunk,
+                None,
                 Output::cached(&mut Scratch::new(len * stream.layout.dtype.size())),
             )?;
         }
         Ok((len * stream.layout.dtype.size()) as u64)
     }
 
-    fn decode_chunk(&self, id: usize, chunk: usize, out: Output<'_>) -> Result<()> {
+    fn decode_chunk(
+        &self,
+        id: usize,
+        chunk: usize,
+        fetch: Option<&Fetch>,
+        out: Output<'_>,
+    ) -> Result<()> {
         let stream = &self.index.streams[id];
         let (form, values) = (stream.form(), stream.layout.chunk(chunk));
-        let blob = self.blob(stream.chunks[chunk])?;
+        // The head comes first, since reading a window's last chunk frees it.
+        let decoder = self.decoder(id, fetch)?;
+        let blob = self.blob(stream.chunks[chunk], true, fetch)?;
         let mut reader = Reader(&blob);
         if form.is_identity() {
-            return self.decoder(id)?.decode(values.start, reader.0, out);
+            return decoder.decode(values.start, reader.0, out);
         }
         let base = match &stream.base {
             Some(name) => {
@@ -135,7 +155,7 @@ impl<'a> Streams<'a> {
             None => Bytes::Borrowed(&[]),
         };
         let mut coded = Scratch::new((values.end - values.start) as usize * form.coded().size());
-        self.decoder(id)?.decode(values.start, reader.0, Output::cached(&mut coded))?;
+        decoder.decode(values.start, reader.0, Output::cached(&mut coded))?;
         form.restore(&coded, &base, out.bytes);
         Ok(())
     }
@@ -158,20 +178,29 @@ impl<'a> Streams<'a> {
         })
     }
 
-    fn decoder(&self, id: usize) -> Result<Arc<dyn Decoder>> {
+    fn kept_decoder(&self, id: usize) -> &KeptDecoder {
+        self.long_headed.get(&id).unwrap_or(&self.decoders[id % DECODERS_KEPT])
+    }
+
+    fn decoder(&self, id: usize, fetch: Option<&Fetch>) -> Result<Arc<dyn Decoder>> {
         let stream = &self.index.streams[id];
-        let place = self.long_headed.get(&id).unwrap_or(&self.decoders[id % DECODERS_KEPT]);
-        let mut kept = place.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(self.kept_decoder(id));
         if let Some((_, decoder)) = kept.as_ref().filter(|(kept, _)| *kept == id) {
             return Ok(decoder.clone());
         }
-        let decoder =
-            stream.codec.decoder(&self.blob(stream.head)?, stream.form().layout(stream.layout))?;
+        let decoder = stream
+            .codec
+            .decoder(&self.blob(stream.head, false, fetch)?, stream.form().layout(stream.layout))?;
         Ok(kept.insert((id, decoder.into())).1.clone())
     }
 
-    fn blob(&self, blob: Blob) -> Result<Bytes<'_>> {
-        let bytes = self.source.read(blob.offset..blob.offset + u64::from(blob.len))?;
+    fn blob(&self, blob: Blob, is_chunk: bool, fetch: Option<&Fetch>) -> Result<Bytes<'_>> {
+        let need = Need { range: blob.range(), is_chunk };
+        let remote = self.remote.as_ref().filter(|_| blob.len > 0);
+        let bytes = match remote.map(|remote| remote.read(&need, fetch)).transpose()?.flatten() {
+            Some(bytes) => bytes,
+            None => self.source.read(need.range)?,
+        };
         require(checksum(&bytes) == blob.checksum, "a chunk fails its checksum").map(|()| bytes)
     }
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use super::Stream;
 use super::streams::Streams;
+use super::windows::{Need, windows};
 use crate::tensor::manifest::{FileEntry, Part};
-use crate::{Codec, Dtype, Element, Error, Result};
+use crate::{Archive, Codec, Dtype, Element, Error, Result};
 
 /// A tensor in an [`Archive`](crate::Archive).
 ///
@@ -112,9 +113,27 @@ impl<'a> Tensor<'a> {
                 out.len()
             ));
         }
-        let [start, end] =
-            [start, end].map(|bits| (bits / u128::from(dtype.storage().bits())) as u64);
-        self.streams.decode(self.id, self.part, start..end, dtype.storage(), out)
+        self.streams.decode(self.id, self.part, self.values(rows), dtype.storage(), out)
+    }
+
+    /// The ranges of the archive that decoding these rows reads, for a caller who fetches or caches
+    /// them. A delta reads its base too.
+    pub fn stored_ranges(&self, rows: Range<u64>) -> Vec<Range<u64>> {
+        let needs = self.streams.needs(self.id, self.values(rows)).into_iter();
+        let needs = needs.map(|need| Need { is_chunk: true, ..need }).collect();
+        windows(needs, false).into_iter().map(|window| window.range).collect()
+    }
+
+    /// The stored values that hold `rows`, as far as it has them.
+    pub(super) fn values(&self, rows: Range<u64>) -> Range<u64> {
+        let row_bits = self.shape().iter().skip(1).product::<u64>() * self.dtype().bits();
+        let [start, end] = [rows.start, rows.end].map(|row| row.min(self.rows()) * row_bits);
+        let bits = self.dtype().storage().bits();
+        start / bits..end.div_ceil(bits)
+    }
+
+    pub(super) fn is_in(&self, archive: &Archive<'_>) -> bool {
+        std::ptr::eq(&self.streams.index, &archive.streams.index)
     }
 
     fn own_streams(&self) -> impl Iterator<Item = &'a Stream> {

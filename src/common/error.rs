@@ -18,6 +18,12 @@ pub enum Error {
         /// What the system said.
         source: io::Error,
     },
+    /// The reader of [`Archive::from_reader`](crate::Archive::from_reader) failed.
+    #[error("cannot read the archive: {0}")]
+    Read(#[source] io::Error),
+    /// The caller's writer failed.
+    #[error("cannot write the output: {0}")]
+    Write(#[source] io::Error),
     /// The input is not a checkpoint that dusq can read.
     #[error("{path:?}: {reason}")]
     Checkpoint {

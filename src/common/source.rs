@@ -1,6 +1,7 @@
-//! Where bytes come from: memory, a file, or a computation.
+//! Where bytes come from: memory, a file, the caller's reader, or a computation.
 
 use std::fs::File;
+use std::io;
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,6 +35,8 @@ pub(crate) trait Source: Send + Sync {
 pub(crate) enum Bytes<'a> {
     Borrowed(&'a [u8]),
     Computed(Scratch),
+    /// A range of what one request fetched.
+    Shared(Arc<Vec<u8>>, Range<usize>),
 }
 
 impl Deref for Bytes<'_> {
@@ -43,6 +46,7 @@ impl Deref for Bytes<'_> {
         match self {
             Self::Borrowed(bytes) => bytes,
             Self::Computed(scratch) => scratch,
+            Self::Shared(whole, range) => &whole[range.clone()],
         }
     }
 }
@@ -87,6 +91,40 @@ impl Source for Slice<'_> {
             self.whole.fault_in(range.clone());
         }
         self.whole.read(range)
+    }
+}
+
+type ReadAt = dyn Fn(u64, &mut [u8]) -> io::Result<()> + Send + Sync;
+
+/// The caller's reader, for which each read may be a request over a network.
+pub(crate) struct Store {
+    pub len: u64,
+    pub read_at: Box<ReadAt>,
+}
+
+impl Store {
+    /// A store may claim any length, so a lack of memory is an error.
+    pub fn fetch(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let len = usize::try_from(range.end - range.start).ok();
+        let bytes = len.and_then(|len| bytemuck::allocation::try_zeroed_vec(len).ok());
+        let mut bytes = bytes.ok_or_else(|| Error::Read(io::ErrorKind::OutOfMemory.into()))?;
+        if !bytes.is_empty() {
+            crate::prefer_huge_pages(&bytes);
+            (self.read_at)(range.start, &mut bytes).map_err(Error::Read)?;
+        }
+        Ok(bytes)
+    }
+}
+
+impl Source for Store {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
+        let bytes = self.fetch(range)?;
+        let all = 0..bytes.len();
+        Ok(Bytes::Shared(Arc::new(bytes), all))
     }
 }
 

@@ -8,3 +8,4 @@ mod reference;
 mod commands;
 mod deltas;
 mod library;
+mod remote;
