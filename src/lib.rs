@@ -35,7 +35,7 @@ pub use entropy::Coder;
 pub use half::{bf16, f16};
 pub use simd::SimdLevel;
 pub use tensor::Checkpoint;
-pub use threads::Progress;
+pub use threads::{Progress, on_this_thread};
 
 #[cfg(feature = "encode")]
 mod compare;

@@ -83,10 +83,13 @@ impl Archive {
             tasks.push((tensor, *first..*end, dtype, out));
         }
         threads::run_sized(py, self.threads, values, |progress| {
-            let tasks = tasks.into_par_iter().with_max_len(1);
-            tasks.try_for_each(|(tensor, rows, dtype, out)| {
-                decode_rows(tensor, rows, dtype, out, progress)
-            })
+            let decode =
+                |(tensor, rows, dtype, out)| decode_rows(tensor, rows, dtype, out, progress);
+            // Outside a pool, rayon would start its global one.
+            match rayon::current_thread_index() {
+                Some(_) => tasks.into_par_iter().with_max_len(1).try_for_each(decode),
+                None => tasks.into_iter().try_for_each(decode),
+            }
         })
     }
 }

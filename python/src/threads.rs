@@ -26,11 +26,6 @@ const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 /// keeps its parent's pools, since dropping them would wake threads that are not there.
 static POOLS: Mutex<BTreeMap<(u32, Threads), Arc<ThreadPool>>> = Mutex::new(BTreeMap::new());
 
-thread_local! {
-    /// Makes the calling thread a pool of its own, which needs no other thread.
-    static OWN_POOL: Option<ThreadPool> = ThreadPoolBuilder::new().num_threads(1).use_current_thread().build().ok();
-}
-
 /// Runs `work` in a pool, while this thread watches for signals.
 pub fn run<T: Send>(
     py: Python<'_>,
@@ -71,7 +66,7 @@ pub fn run_sized<T: Send>(
     if values > BRIEF {
         return run(py, threads, work);
     }
-    OWN_POOL.with(|_| py.detach(|| work(&Progress::default()))).map_err(exception)
+    py.detach(|| dusq::on_this_thread(|| work(&Progress::default()))).map_err(exception)
 }
 
 fn pool(threads: Threads) -> PyResult<Arc<ThreadPool>> {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use crate::codec::Distortion;
 use crate::common::scratch::Scratch;
 use crate::common::source::Source;
+use crate::simd::StandardFloats;
 use crate::simd::{self, LANES};
 use crate::tensor::Layout;
 use crate::tensor::convert::convert;
@@ -61,6 +62,7 @@ pub fn compare(
     second: &Checkpoint<'_>,
     progress: &Progress,
 ) -> Result<Comparison> {
+    let _mode = StandardFloats::enter();
     let mut others = HashMap::<&str, Vec<(usize, &FileEntry, &Part)>>::new();
     second
         .manifest

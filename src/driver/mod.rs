@@ -18,6 +18,7 @@ use crate::archive::{FixedSink, Index, Sink, Stream, Writer};
 use crate::formats::{Purpose, Reading};
 use crate::output::OutputFile;
 use crate::plan::{Forecast, Plan, Schedule};
+use crate::simd::StandardFloats;
 use crate::{Checkpoint, Codec, Element, Options, Result, SimdLevel, plan};
 
 /// Compresses the checkpoint `src` into the archive `dst`, which appears whole or not at all.
@@ -84,6 +85,7 @@ impl Checkpoint<'_> {
         sink: &mut dyn Sink,
     ) -> Result<Report> {
         let started = Instant::now();
+        let _mode = StandardFloats::enter();
         SimdLevel::current()?;
         let (items, contents) = items::collect(self, base, &options.progress)?;
         let plan = Plan::new(&items, options)?;

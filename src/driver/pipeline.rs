@@ -169,7 +169,7 @@ impl<'a> Pipeline<'a> {
                 });
                 if bytes >= WAVE_BYTES
                     || values >= WAVE_VALUES
-                        && values >= WAVE_VALUES * rayon::current_num_threads() as u64
+                        && values >= WAVE_VALUES * parallel::thread_count() as u64
                 {
                     break;
                 }
@@ -178,7 +178,7 @@ impl<'a> Pipeline<'a> {
             let mut write = || encoded.iter().try_for_each(|chunk| output.write(chunk));
             let encode = || parallel::map(wave, |chunk| chunk.encode(progress));
             let (written, next) =
-                if first || last { (write(), encode()) } else { rayon::join(write, encode) };
+                if first || last { (write(), encode()) } else { parallel::join(write, encode) };
             written?;
             self.spare.extend(
                 std::mem::replace(&mut encoded, next?).into_iter().map(|chunk| chunk.bytes),

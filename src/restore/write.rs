@@ -6,7 +6,6 @@ use std::ops::Range;
 use std::path::Path;
 
 use positioned_io::{RandomAccessFile, WriteAt};
-use rayon::prelude::*;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
@@ -49,7 +48,7 @@ fn write_pieces(
         chunks(part).map(move |range| (source.clone(), offset + range.start, range))
     });
     // Taking the chunks in order keeps the file's blocks in order on disk.
-    tasks.par_bridge().try_for_each(|(source, offset, range)| {
+    parallel::for_each(tasks, |(source, offset, range)| {
         let bytes = source.read(range)?;
         (&out).write_all_at(offset, &bytes).map_err(Error::io(path))?;
         progress.advance(bytes.len() as u64)

@@ -10,11 +10,13 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod float;
+mod float_mode;
 mod level;
 mod portable;
 mod vector;
 
 pub(crate) use float::{Bf16, F16, F32, Float, with_float};
+pub(crate) use float_mode::StandardFloats;
 pub use level::SimdLevel;
 pub(crate) use vector::{LANES, Simd};
 

@@ -3,4 +3,5 @@
 pub(crate) mod parallel;
 mod progress;
 
+pub use parallel::on_this_thread;
 pub use progress::Progress;

@@ -7,5 +7,6 @@ mod reference;
 
 mod commands;
 mod deltas;
+mod float_mode;
 mod library;
 mod remote;

@@ -15,6 +15,7 @@ pub(super) use survey::{Survey, blocks};
 use super::Settings;
 use crate::codec::{EncodeError, Input};
 use crate::common::source::Memory;
+use crate::simd::StandardFloats;
 use crate::tensor::Layout;
 use crate::{Dtype, Error, Progress, Result};
 
@@ -62,6 +63,7 @@ impl Clustering {
 /// # Ok::<(), dusq::Error>(())
 /// ```
 pub fn cluster(values: &[f32], settings: &Settings) -> Result<Clustering> {
+    let _mode = StandardFloats::enter();
     settings.check()?;
     let len = values.len() as u64;
     let input = Input {
