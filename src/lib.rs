@@ -56,8 +56,7 @@ mod restore;
 pub use {
     compare::{Comparison, Difference, TensorComparison, compare},
     driver::{PlannedTensor, Report, compress, encode, encode_into},
-    options::Options,
-    plan::Rule,
+    options::{Options, Rule},
     restore::{RestoreOptions, RestoreReport, SideFile, decompress, restored_path},
 };
 

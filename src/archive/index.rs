@@ -51,7 +51,7 @@ pub(crate) struct Blob {
 
 impl Stream {
     pub fn form(&self) -> Form {
-        Form::new(self.layout.dtype, self.codec, self.base.is_some())
+        Form::new(self.layout.dtype, self.codec.is_lossy(), self.base.is_some())
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
@@ -92,8 +92,7 @@ impl Stream {
         decoded.add(size)?;
         let layout = Layout { dtype, len: rows * row_len, row_len };
         let base = if code & DELTA != 0 { Some(reader.string()?.to_owned()) } else { None };
-        let suits =
-            dtype.is_float() || codec == Codec::Lossless && (base.is_none() || dtype.size() <= 8);
+        let suits = dtype.is_float() || !codec.is_lossy() && (base.is_none() || dtype.size() <= 8);
         require(suits && dtype == dtype.storage(), "a stream's codec does not suit its dtype")?;
 
         let mut blob = |items: u64| -> Result<Blob> {

@@ -209,6 +209,6 @@ impl Source for Decoded<'_> {
 
     fn is_lossy(&self) -> bool {
         let Index { streams, contents, .. } = &self.archive.streams.index;
-        contents[self.id].iter().any(|&stream| streams[stream].codec != crate::Codec::Lossless)
+        contents[self.id].iter().any(|&stream| streams[stream].codec.is_lossy())
     }
 }

@@ -60,7 +60,7 @@ impl<'a> Tensor<'a> {
 
     /// The codec that holds it. Rows that a delta's base lacks may have another.
     pub fn codec(&self) -> Codec {
-        self.own_streams().next().map_or(Codec::Lossless, |stream| stream.codec)
+        self.own_streams().next().map_or(Codec::EXACT, |stream| stream.codec)
     }
 
     /// Whether it is stored as its difference from a base.

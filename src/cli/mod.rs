@@ -103,8 +103,18 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             result => result.map_err(Error::io("standard output".as_ref())),
         });
     let Err(error) = printed else { return 0 };
-    let _ = writeln!(io::stderr(), "error: {}", text::printable(&error.to_string()));
+    let _ = writeln!(io::stderr(), "error: {}", text::printable(&with_flags(&error.to_string())));
     if matches!(error, Error::Cancelled) { 130 } else { 1 }
+}
+
+/// A message of the library, with the options that it names spelled as flags.
+fn with_flags(message: &str) -> String {
+    let command = Cli::command();
+    let options = command.get_subcommands().flat_map(clap::Command::get_arguments);
+    let flags = options.filter_map(|option| Some((option.get_id(), option.get_long()?)));
+    flags.fold(message.to_owned(), |message, (field, flag)| {
+        message.replace(&format!("`{field}`"), &format!("--{flag}"))
+    })
 }
 
 fn execute(cli: Cli) -> Result<String> {

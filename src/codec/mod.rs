@@ -16,6 +16,8 @@ use std::ops::AddAssign;
 pub(crate) use input::Input;
 pub use registry::Codec;
 pub(crate) use registry::Method;
+// What the plan needs of a codec whose steps it chooses.
+pub(crate) use uniform::{Estimate, Estimator, Settings as Stepping};
 
 use crate::{Error, Result};
 

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::{Decoder, EncodeError, Encoder, Input, codebook, dual, lossless, uniform};
+use super::{Decoder, EncodeError, Encoder, Input, Stepping, codebook, dual, lossless, uniform};
 use crate::tensor::Layout;
-use crate::{Error, Result};
+use crate::{Dtype, Error, Result};
 
 /// A way to store a tensor. The discriminants are the format's codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +30,21 @@ pub enum Codec {
 impl Codec {
     /// Every codec.
     pub const ALL: &[Self] = &[Self::Lossless, Self::Dual, Self::Uniform, Self::Codebook];
+
+    /// The codec that takes any values and gives them back as they were.
+    pub(crate) const EXACT: Self = Self::Lossless;
+    /// The codec of a [`Stepping`].
+    pub(crate) const STEPPED: Self = Self::Uniform;
+
+    /// Whether values can come back changed. Such a codec takes only floats.
+    pub fn is_lossy(self) -> bool {
+        self != Self::EXACT
+    }
+
+    /// The most bytes that a chunk of so many values is likely to take.
+    pub(crate) fn likely_bytes(self, values: u64, dtype: Dtype) -> u64 {
+        if self == Self::Dual { values / 3 } else { values * dtype.size() as u64 }
+    }
 
     pub(crate) fn from_code(code: u8) -> Result<Self> {
         let known = Self::ALL.iter().find(|codec| **codec as u8 == code);
@@ -57,11 +72,44 @@ impl fmt::Display for Codec {
 pub(crate) enum Method {
     Lossless,
     Dual(dual::Settings),
-    Uniform(uniform::Settings),
+    Uniform(Stepping),
     Codebook(codebook::Settings),
 }
 
+impl From<Stepping> for Method {
+    fn from(stepping: Stepping) -> Self {
+        Self::Uniform(stepping)
+    }
+}
+
 impl Method {
+    pub const EXACT: Self = Self::Lossless;
+
+    pub fn is_lossy(&self) -> bool {
+        self.codec().is_lossy()
+    }
+
+    /// Whether its error is a large and fixed share of the values, however large they are. That
+    /// suits only a small difference.
+    pub fn is_coarse(&self) -> bool {
+        matches!(self, Self::Dual(_))
+    }
+
+    /// Its steps, if it has any. An [`Estimator`](super::Estimator) can then predict its size.
+    pub fn stepping(&self) -> Option<&Stepping> {
+        if let Self::Uniform(stepping) = self { Some(stepping) } else { None }
+    }
+
+    /// With the decoded values multiplied by `gain`, if the codec can do that.
+    pub fn with_gain(mut self, gain: f32) -> Self {
+        match &mut self {
+            Self::Dual(settings) => settings.gain = gain,
+            Self::Uniform(stepping) => stepping.gain = gain.into(),
+            Self::Lossless | Self::Codebook(_) => {}
+        }
+        self
+    }
+
     pub fn codec(&self) -> Codec {
         match self {
             Self::Lossless => Codec::Lossless,

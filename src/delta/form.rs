@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
+use crate::Dtype;
 use crate::common::scratch::Scratch;
 use crate::simd::{self, F32, Float, Kernel, Simd, with_float};
 use crate::tensor::Layout;
 use crate::tensor::convert::convert;
-use crate::{Codec, Dtype};
 
 /// Lossy codecs see f64 and differences as f32. A lossless one sees the difference of the bit
 /// patterns, folded so that small changes of either sign are small unsigned integers.
@@ -18,8 +18,8 @@ pub(crate) struct Form {
 }
 
 impl Form {
-    pub fn new(dtype: Dtype, codec: Codec, delta: bool) -> Self {
-        Self { dtype, lossy: codec != Codec::Lossless, delta }
+    pub fn new(dtype: Dtype, lossy: bool, delta: bool) -> Self {
+        Self { dtype, lossy, delta }
     }
 
     pub fn is_identity(self) -> bool {

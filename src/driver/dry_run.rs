@@ -1,10 +1,10 @@
 //! The index and size of an archive that is not written.
 
-use super::Item;
+use crate::Result;
 use crate::archive::{Blob, Index, Sink, Stream, Writer, checksum};
 use crate::plan::Forecast;
+use crate::plan::items::Item;
 use crate::tensor::manifest::Manifest;
-use crate::{Codec, Result};
 
 /// One stream for each item, with its bytes shared evenly among its chunks.
 pub(super) fn streams(items: &[Item<'_>], forecasts: &[Forecast]) -> Vec<Stream> {
@@ -18,7 +18,7 @@ pub(super) fn streams(items: &[Item<'_>], forecasts: &[Forecast]) -> Vec<Stream>
             seed = checksum(&seed.to_le_bytes());
             Blob { offset: 0, len: len as u32, checksum: seed }
         };
-        let head = blob(u64::from(forecast.codec != Codec::Lossless));
+        let head = blob(u64::from(forecast.codec.is_lossy()));
         let rest = bytes.saturating_sub(head.len.into());
         let chunks = (0..count).map(|chunk| blob(base_hash + (rest + chunk) / count)).collect();
         Stream { layout: item.layout, codec: forecast.codec, base, head, chunks }

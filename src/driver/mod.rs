@@ -1,36 +1,34 @@
 //! Compression from end to end, for every codec: items, plan, chunks in parallel, index.
 
 mod dry_run;
-mod duplicates;
-mod items;
 mod pipeline;
 mod report;
+mod schedule;
+mod size;
 
 use std::path::Path;
 use std::time::Instant;
 
-#[cfg(feature = "cli")]
-pub(crate) use items::collect;
-pub(crate) use items::{Item, View};
 pub use report::{PlannedTensor, Report};
 
+use self::schedule::Schedule;
 use crate::archive::{FixedSink, Index, Sink, Stream, Writer};
 use crate::formats::{Purpose, Reading};
+use crate::options::Checked;
 use crate::output::OutputFile;
-use crate::plan::{Forecast, Plan, Schedule};
+use crate::plan::{DEFAULT_LEVEL, Forecast, Plan, items};
 use crate::simd::StandardFloats;
-use crate::{Checkpoint, Codec, Element, Options, Result, SimdLevel, plan};
+use crate::{Checkpoint, Element, Options, Result, SimdLevel};
 
 /// Compresses the checkpoint `src` into the archive `dst`, which appears whole or not at all.
 ///
 /// Unless `options.no_mmap`, the inputs are mapped and must not change during the call.
 pub fn compress(src: impl AsRef<Path>, dst: impl AsRef<Path>, options: &Options) -> Result<Report> {
     let started = Instant::now();
-    plan::check(options)?;
-    let is_lossless = options.codec == Some(Codec::Lossless) && options.rule.is_empty();
-    let purpose = if is_lossless { Purpose::Verbatim } else { Purpose::Convert };
+    let checked = Checked::new(options)?;
+    let purpose = if checked.is_exact() { Purpose::Verbatim } else { Purpose::Convert };
     let reading = Reading { purpose, all_files: options.all_files, ..reading(options) };
-    let report = reading.open(src.as_ref(), &[])?.compress(dst, options)?;
+    let report = reading.open(src.as_ref(), &[])?.write_file(dst.as_ref(), &checked)?;
     Ok(Report { seconds: started.elapsed().as_secs_f64(), ..report })
 }
 
@@ -53,13 +51,17 @@ pub fn encode_into<T: Element>(
 impl Checkpoint<'_> {
     /// Compresses it into the archive `dst`, which appears whole or not at all.
     pub fn compress(&self, dst: impl AsRef<Path>, options: &Options) -> Result<Report> {
-        let base = open_base(options)?;
-        if options.dry_run {
+        self.write_file(dst.as_ref(), &Checked::new(options)?)
+    }
+
+    fn write_file(&self, dst: &Path, options: &Checked<'_>) -> Result<Report> {
+        let base = open_base(options.given)?;
+        if options.given.dry_run {
             return self.write(base.as_ref(), options, &mut dry_run::Discard);
         }
         let inputs: Vec<_> =
             base.iter().flat_map(|base| &base.origins).chain(&self.origins).cloned().collect();
-        let mut output = OutputFile::create(dst.as_ref(), options.force, &inputs)?;
+        let mut output = OutputFile::create(dst, options.given.force, &inputs)?;
         let report = self.write(base.as_ref(), options, &mut output)?;
         output.commit().map(|()| report)
     }
@@ -67,28 +69,28 @@ impl Checkpoint<'_> {
     /// Compresses it into an archive in memory, replacing the contents of `out`.
     pub fn encode_into(&self, options: &Options, out: &mut Vec<u8>) -> Result<Report> {
         out.clear();
-        self.write(open_base(options)?.as_ref(), options, out)
+        self.write(open_base(options)?.as_ref(), &Checked::new(options)?, out)
     }
 
     /// Compresses it into the start of `out`, and returns the archive's length, or `None` if it
     /// does not fit.
     pub fn encode_into_slice(&self, options: &Options, out: &mut [u8]) -> Result<Option<usize>> {
         let mut sink = FixedSink { bytes: out, len: 0, overflowed: false };
-        let written = self.write(open_base(options)?.as_ref(), options, &mut sink);
+        let written = self.write(open_base(options)?.as_ref(), &Checked::new(options)?, &mut sink);
         if sink.overflowed { Ok(None) } else { written.map(|_| Some(sink.len)) }
     }
 
     fn write(
         &self,
         base: Option<&Checkpoint<'_>>,
-        options: &Options,
+        checked: &Checked<'_>,
         sink: &mut dyn Sink,
     ) -> Result<Report> {
-        let started = Instant::now();
+        let (started, options) = (Instant::now(), checked.given);
         let _mode = StandardFloats::enter();
         SimdLevel::current()?;
         let (items, contents) = items::collect(self, base, &options.progress)?;
-        let plan = Plan::new(&items, options)?;
+        let plan = Plan::new(&items, checked)?;
         let index = |streams: Vec<Stream>, place: &dyn Fn(usize) -> usize| {
             let uses_base = streams.iter().any(|stream| stream.base.is_some());
             let base_name = if uses_base { base_name(&options.base[0]) } else { String::new() };
@@ -114,9 +116,10 @@ impl Checkpoint<'_> {
             Ok((size, Report::new(self, &index, size, written.distortion, started.elapsed())))
         };
 
-        match plan::limit(options, &self.manifest) {
-            Some(limit) => plan.meet(limit, |forecasts| Ok(predict(forecasts)?.1), write),
-            None => Ok(write(Schedule::default_for(items.len()))?.1),
+        let weights = self.manifest.tensors().map(|(.., part)| part.len()).sum();
+        match checked.size_limit(weights).map(|bytes| size::Limit { bytes, weights }) {
+            Some(limit) => size::meet(&plan, limit, |forecasts| Ok(predict(forecasts)?.1), write),
+            None => Ok(write(Schedule::even(items.len(), DEFAULT_LEVEL))?.1),
         }
     }
 }
@@ -166,7 +169,11 @@ mod tests {
         for bits in [2.0, 3.0, 4.0] {
             let (options, mut sink) =
                 (Options { bits: Some(bits), ..Options::default() }, Beginnings(0));
-            let share = array.write(None, &options, &mut sink).unwrap().bits_per_weight / bits;
+            let share = array
+                .write(None, &Checked::new(&options).unwrap(), &mut sink)
+                .unwrap()
+                .bits_per_weight
+                / bits;
             assert!((0.99..=1.0).contains(&share) && sink.0 == 1, "{bits}: {share} in {}", sink.0);
         }
     }

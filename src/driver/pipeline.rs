@@ -5,12 +5,12 @@
 
 use std::cell::Cell;
 
-use super::Item;
-use super::items::{KEPT_DECODED, View};
+use super::schedule::Schedule;
 use crate::archive::{Stream, Writer, checksum};
 use crate::codec::{Distortion, EncodeError, Encoder, fitting};
 use crate::common::wire::Put;
-use crate::plan::{Choice, Plan, Schedule};
+use crate::plan::items::{Item, KEPT_DECODED, View};
+use crate::plan::{Choice, Plan};
 use crate::tensor::CHUNK_LEN;
 use crate::threads::parallel;
 use crate::{Codec, Progress, Result, delta};
@@ -126,13 +126,13 @@ impl<'a> Pipeline<'a> {
     fn fit(&self, id: usize, choice: Choice) -> Result<Job<'a>, EncodeError> {
         self.progress.check()?;
         let (item, codec) = (&self.items[id], choice.method.codec());
-        let view = item.view(codec, choice.delta);
+        let view = item.view(codec.is_lossy(), choice.delta);
         let encoder = choice.method.fit(&view.input(self.progress))?;
         if encoder.is_exact() && item.layout.dtype == crate::Dtype::F64 {
             // The codec saw the values rounded to f32, and that would be the only loss.
             return Err(EncodeError::Unfit);
         }
-        let power = (choice.delta && codec != Codec::Lossless)
+        let power = (choice.delta && codec.is_lossy())
             .then(|| item.power(false, self.progress))
             .transpose()?;
         Ok(Job {
@@ -156,11 +156,7 @@ impl<'a> Pipeline<'a> {
                 let chunk = job.item.layout.chunk(index);
                 let len = chunk.end - chunk.start;
                 values += len;
-                bytes += if job.codec == Codec::Dual {
-                    len / 3
-                } else {
-                    len * job.item.layout.dtype.size() as u64
-                };
+                bytes += job.codec.likely_bytes(len, job.item.layout.dtype);
                 wave.push(Chunk {
                     job,
                     index,

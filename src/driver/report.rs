@@ -84,8 +84,7 @@ impl Report {
             let mut streams = index.contents[id].iter().map(|&stream| &index.streams[stream]);
             weights += part.len();
             tensors += 1;
-            quantized_tensors +=
-                usize::from(streams.clone().any(|stream| stream.codec != Codec::Lossless));
+            quantized_tensors += usize::from(streams.clone().any(|stream| stream.codec.is_lossy()));
             delta_tensors += usize::from(streams.any(|stream| stream.base.is_some()));
         }
         let input_bytes = manifest.parts.iter().map(|part| part.size()).sum();
@@ -123,7 +122,7 @@ impl Report {
                 name: part.name.clone(),
                 dtype: part.dtype,
                 shape: part.shape.clone(),
-                codec: first.map_or(Codec::Lossless, |stream| stream.codec),
+                codec: first.map_or(Codec::EXACT, |stream| stream.codec),
                 delta: first.is_some_and(|stream| stream.base.is_some()),
                 bits_per_weight: bits_per_weight(bytes, part.len()),
             }

@@ -1,9 +1,22 @@
-//! What the user asks of compression.
+//! What the user asks of compression. The command, Python and Rust all fill in [`Options`], which
+//! are checked once, into [`Checked`].
+//!
+//! Messages name an option as its field, in backticks. The command spells that as its flag.
+
+mod checked;
+mod pattern;
+mod request;
+mod rule;
 
 use std::path::PathBuf;
 
+pub(crate) use checked::Checked;
+pub(crate) use pattern::Pattern;
+pub(crate) use request::{Coding, Goal, Request};
+pub use rule::Rule;
+
 use crate::theory::DualMode;
-use crate::{Codec, Coder, Progress, Rule};
+use crate::{Codec, Coder, Progress};
 
 /// Options of [`compress`](crate::compress) and [`encode`](crate::encode), named as on the command
 /// line. The defaults keep a model working. Options that contradict each other are an error.

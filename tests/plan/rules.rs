@@ -64,9 +64,9 @@ fn keeping_one_of_two_identical_tensors_keeps_both() {
 fn a_pattern_that_matches_nothing_is_an_error() {
     let keep = |pattern: &str| Options { keep: vec![pattern.into()], ..Options::default() };
     let model = Model::transformer();
-    assert_says(&model.refusal(&keep("q_proj")), "--keep \"q_proj\" matches no tensor");
+    assert_says(&model.refusal(&keep("q_proj")), "`keep` \"q_proj\" matches no tensor");
     assert_says(&model.refusal(&keep("[")), "is no pattern");
-    assert_says(&model.refusal(&rules(&["*:dual", "x*:dual"])), "--rule \"x*\" matches no tensor");
+    assert_says(&model.refusal(&rules(&["*:dual", "x*:dual"])), "`rule` \"x*\" matches no tensor");
 }
 
 #[test]
@@ -82,4 +82,13 @@ fn malformed_rules_say_what_is_wrong() {
     ] {
         assert_says(&rule.parse::<Rule>().unwrap_err().to_string(), words);
     }
+}
+
+#[test]
+fn a_rule_is_the_same_built_or_parsed() {
+    let built = Rule { codec: Some(Codec::Codebook), clusters: Some(4), ..Rule::new("*.mlp.*") };
+    assert_eq!(built, "*.mlp.*:codebook,clusters=4".parse().unwrap());
+    let rule = vec![Rule { bits: Some(4.0), ..built }];
+    let message = Model::transformer().refusal(&Options { rule, ..Options::default() });
+    assert_says(&message, "the rule \"*.mlp.*\": bits is for codec uniform, not codebook");
 }

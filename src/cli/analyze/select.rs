@@ -4,9 +4,9 @@ use globset::Glob;
 
 use crate::cli::text;
 use crate::codec::Input;
-use crate::driver::{Item, View};
 use crate::plan::is_weight;
-use crate::{Codec, Progress, Result};
+use crate::plan::items::{Item, View};
+use crate::{Progress, Result};
 
 pub struct Selected<'a> {
     pub name: String,
@@ -40,7 +40,7 @@ pub fn select<'a>(
             item.parts.iter().any(|(_, part)| matchers.iter().any(|glob| glob.is_match(&part.name)))
         };
         if wanted && item.layout.dtype.is_float() {
-            selected.push(Selected { name, view: item.view(Codec::Dual, false), progress });
+            selected.push(Selected { name, view: item.floats(false), progress });
         }
     }
     Ok(selected)

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::request::{Coding, Goal, Request};
-use super::steps::Steps;
+use super::solve;
 use super::trial::Cost;
-use super::{Choice, DEFAULT_LEVEL, Plan, size};
-use crate::codec::uniform::{Estimate, Estimator};
-use crate::codec::{Distortion, Method};
+use crate::codec::{Distortion, Estimate, Estimator};
+use crate::options::{Coding, Goal, Request};
+use crate::plan::steps::Steps;
+use crate::plan::{Choice, DEFAULT_LEVEL, Plan};
 use crate::threads::parallel;
 use crate::{Codec, Result};
 
@@ -27,7 +27,7 @@ pub(crate) struct Forecast {
 }
 
 /// Every item's cost at any level, from one pass over the weights.
-pub(super) struct Survey<'a>(Vec<(Forecast, Option<Curve<'a>>)>);
+pub(crate) struct Sizes<'a>(Vec<(Forecast, Option<Curve<'a>>)>);
 
 /// The size of an item whose steps follow the level.
 struct Curve<'a> {
@@ -46,35 +46,35 @@ impl Curve<'_> {
     }
 }
 
-impl Survey<'_> {
-    pub(super) fn ids(&self) -> Range<usize> {
+impl Sizes<'_> {
+    pub fn ids(&self) -> Range<usize> {
         0..self.0.len()
     }
 
     /// Whether the size of item `id` follows the level.
-    pub(super) fn is_free(&self, id: usize) -> bool {
+    pub fn is_free(&self, id: usize) -> bool {
         self.0[id].1.is_some()
     }
 
     /// The forecast for item `id` at `level`, without its error if it is free.
-    pub(super) fn forecast(&self, id: usize, level: f64) -> Forecast {
+    pub fn forecast(&self, id: usize, level: f64) -> Forecast {
         let (exact, ref curve) = self.0[id];
         let lossy = curve.as_ref().map(|curve| curve.bytes(level));
         lossy.filter(|&bytes| bytes < exact.cost.bytes).map_or(exact, |bytes| Forecast {
-            codec: Codec::Uniform,
+            codec: Codec::STEPPED,
             cost: Cost { bytes, ..Cost::default() },
             ..exact
         })
     }
 
     /// The size of these items' streams at `level`.
-    pub(super) fn bytes(&self, ids: impl Iterator<Item = usize>, level: f64) -> f64 {
+    pub fn bytes(&self, ids: impl Iterator<Item = usize>, level: f64) -> f64 {
         ids.map(|id| self.forecast(id, level).cost.bytes).sum()
     }
 }
 
 impl Plan<'_> {
-    pub(super) fn survey(&self) -> Result<Survey<'_>> {
+    pub fn sizes(&self) -> Result<Sizes<'_>> {
         self.for_each_item(|id| {
             let curve = match self.entries[id].request {
                 Request::Planned(Goal::ShareOfSize, coding) if !self.is_settled(id)? => {
@@ -86,22 +86,23 @@ impl Plan<'_> {
                 return Ok((self.forecast(id, DEFAULT_LEVEL)?, None));
             }
             let trial = &self.entries[id].trial;
-            let cost = Cost { bytes: trial.sampled_lossless()?, ..Cost::default() };
-            Ok((Forecast { codec: Codec::Lossless, delta: trial.delta, cost }, curve))
+            let cost = Cost { bytes: trial.sampled_exact()?, ..Cost::default() };
+            Ok((Forecast { codec: Codec::EXACT, delta: trial.delta, cost }, curve))
         })
-        .map(Survey)
+        .map(Sizes)
     }
 
     /// Corrects the curve of a tensor that has most of the bytes at `level`. The others could not
     /// make up for its error, so the archive would have to be written twice. Returns whether it did.
-    pub(super) fn probe(&self, survey: &mut Survey<'_>, level: f64) -> Result<bool> {
-        let half = survey.bytes(survey.ids(), level) / 2.0;
-        for (id, (_, curve)) in survey.0.iter_mut().enumerate() {
+    pub fn probe(&self, sizes: &mut Sizes<'_>, level: f64) -> Result<bool> {
+        let half = sizes.bytes(sizes.ids(), level) / 2.0;
+        for (id, (_, curve)) in sizes.0.iter_mut().enumerate() {
             if let Some(curve) = curve
                 && self.items[id].layout.chunk_count() >= PROBE_STRIDE
                 && let estimate = curve.bytes(level)
                 && estimate > half
-                && let method @ Method::Uniform(_) = self.choice(id, level)?.method
+                && let method = self.choice(id, level)?.method
+                && method.is_lossy()
                 && let Some(cost) = self.entries[id].trial.encode(&method, PROBE_STRIDE)?
                 && PLAUSIBLE.contains(&(cost.bytes / estimate))
             {
@@ -118,9 +119,14 @@ impl Plan<'_> {
     }
 
     /// The level at which item `id` takes `bits` a weight.
-    pub(super) fn level_for_bits(&self, id: usize, coding: Coding, bits: f64) -> Result<f64> {
+    pub(in crate::plan) fn level_for_bits(
+        &self,
+        id: usize,
+        coding: Coding,
+        bits: f64,
+    ) -> Result<f64> {
         let level =
-            |curve: Curve<'_>| size::solve(|level| curve.bytes(level), bits * curve.bytes_per_bit);
+            |curve: Curve<'_>| solve(|level| curve.bytes(level), bits * curve.bytes_per_bit);
         Ok(self.curve(id, coding)?.map_or(DEFAULT_LEVEL, level))
     }
 
@@ -134,13 +140,12 @@ impl Plan<'_> {
 
     fn curve(&self, id: usize, coding: Coding) -> Result<Option<Curve<'_>>> {
         let Some(steps) = self.steps(id)? else { return Ok(None) };
-        let settings = steps.settings(coding, DEFAULT_LEVEL);
-        let steps = Steps { row_factors: None, column_factors: None, ..steps };
+        let stepping = steps.at(coding, DEFAULT_LEVEL);
         let (estimator, len) =
-            (self.entries[id].trial.estimator(&settings)?, self.items[id].layout.len);
+            (self.entries[id].trial.estimator(&stepping)?, self.items[id].layout.len);
         Ok(estimator.map(|estimator| Curve {
             estimator,
-            steps,
+            steps: steps.overall(),
             coding,
             bytes_per_bit: len as f64 / 8.0,
         }))
@@ -149,20 +154,20 @@ impl Plan<'_> {
     fn forecast(&self, id: usize, level: f64) -> Result<Forecast> {
         let (trial, Choice { method, delta }) = (&self.entries[id].trial, self.choice(id, level)?);
         let len = trial.item.layout.len as f64;
-        let estimate = match &method {
-            Method::Uniform(settings) => trial.estimator(settings)?.map(|it| it.at(settings.step)),
-            _ => None,
+        let estimate = match method.stepping() {
+            Some(stepping) => trial.estimator(stepping)?.map(|it| it.at(stepping.step)),
+            None => None,
         };
         let cost = match estimate.filter(|estimate| estimate.bits >= FEWEST_ESTIMATED_BITS) {
             Some(Estimate { bits, mse }) => {
                 let distortion = Distortion { signal: 0.0, noise: mse * len };
                 Some(Cost { bytes: bits * len / 8.0, distortion })
             }
-            None if method == Method::Lossless => None,
+            None if !method.is_lossy() => None,
             None => trial.encode(&method, 1)?,
         };
         let Some(mut cost) = cost else {
-            return Ok(Forecast { codec: Codec::Lossless, delta, cost: trial.lossless()? });
+            return Ok(Forecast { codec: Codec::EXACT, delta, cost: trial.exact()? });
         };
         cost.distortion.signal = trial.item.power(false, self.progress)? * len;
         Ok(Forecast { codec: method.codec(), delta, cost })

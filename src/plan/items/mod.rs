@@ -1,20 +1,24 @@
 //! The runs of values that are planned and coded, each of which becomes one stream.
 
-use std::ops::Range;
+mod duplicates;
+mod profile;
+mod view;
+
 use std::sync::OnceLock;
 
-use super::duplicates;
-use crate::codec::Input;
-use crate::common::source::{Bytes, Source};
+pub(super) use profile::{FAINT, Profile, relative};
+pub(crate) use view::View;
+
+use crate::common::source::Source;
 use crate::delta::{BaseTensor, Form, Matcher};
 use crate::tensor::Layout;
 use crate::tensor::manifest::{FileEntry, Part};
 use crate::tensor::statistics::energy;
-use crate::{Checkpoint, Codec, Progress, Result};
+use crate::{Checkpoint, Progress, Result};
 
 /// Planning and fitting take many small samples of a tensor. If it is in an archive, this many bytes
 /// of its chunks are kept, or each sample would decode them again.
-pub(super) const KEPT_DECODED: usize = 64 << 20;
+pub(crate) const KEPT_DECODED: usize = 64 << 20;
 
 /// A whole part, as a rule. A tensor with more rows than its base is two items.
 #[derive(Clone)]
@@ -86,9 +90,19 @@ impl<'a> Item<'a> {
         self.parts[0].1
     }
 
-    /// The values that `codec` would see. All lossy codecs see the same.
-    pub fn view(&self, codec: Codec, delta: bool) -> View<'_> {
-        View { item: self, form: Form::new(self.layout.dtype, codec, delta) }
+    /// The values, or their difference from the base, as a lossy or an exact codec sees them.
+    pub fn view(&self, lossy: bool, delta: bool) -> View<'_> {
+        View { item: self, form: Form::new(self.layout.dtype, lossy, delta) }
+    }
+
+    /// The view of every lossy codec. The item must hold floats.
+    pub fn floats(&self, delta: bool) -> View<'_> {
+        self.view(true, delta)
+    }
+
+    /// The view of the exact codec.
+    pub fn bits(&self, delta: bool) -> View<'_> {
+        self.view(false, delta)
     }
 
     /// The mean square of a float item's values, or of their difference from the base, on a sample.
@@ -97,7 +111,7 @@ impl<'a> Item<'a> {
         if let Some(&power) = known.get() {
             return Ok(power);
         }
-        let sample = self.view(Codec::Dual, delta).input(progress).sample(64, 64)?;
+        let sample = self.floats(delta).input(progress).sample(64, 64)?;
         Ok(*known.get_or_init(|| energy(&sample) / sample.len() as f64))
     }
 
@@ -105,51 +119,5 @@ impl<'a> Item<'a> {
     pub fn change(&self, progress: &Progress) -> Result<f64> {
         let difference = self.power(true, progress)?;
         Ok(if difference == 0.0 { 0.0 } else { difference / self.power(false, progress)? })
-    }
-}
-
-/// An item's values in the form that a codec sees.
-pub(crate) struct View<'a> {
-    item: &'a Item<'a>,
-    form: Form,
-}
-
-impl<'a> View<'a> {
-    pub fn input<'b>(&'b self, progress: &'b Progress) -> Input<'b> {
-        Input { layout: self.form.layout(self.item.layout), source: self, progress }
-    }
-
-    pub(super) fn base(&self) -> Option<BaseTensor<'a>> {
-        self.item.base.filter(|_| self.form.delta)
-    }
-
-    /// A range of values. `inspect` is shown those of the base, if this is a delta.
-    pub(super) fn values(
-        &self,
-        values: Range<u64>,
-        inspect: impl FnOnce(&[u8]),
-    ) -> Result<Bytes<'a>> {
-        let Item { layout, start, source, .. } = *self.item;
-        let own = source.read(layout.bytes(start + values.start..start + values.end))?;
-        if self.form.is_identity() {
-            return Ok(own);
-        }
-        let base = self.base().map(|base| base.read(values.clone(), layout.dtype)).transpose()?;
-        base.as_deref().map(inspect);
-        Bytes::compute((values.end - values.start) * self.form.coded().size() as u64, |out| {
-            self.form.prepare(&own, base.as_deref().unwrap_or_default(), out);
-            Ok(())
-        })
-    }
-}
-
-impl Source for View<'_> {
-    fn len(&self) -> u64 {
-        self.form.layout(self.item.layout).size()
-    }
-
-    fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
-        let size = self.form.coded().size() as u64;
-        self.values(range.start / size..range.end / size, |_| ())
     }
 }

@@ -5,38 +5,32 @@
 
 use std::cmp::Reverse;
 
-use super::forecast::Survey;
-use super::{DEFAULT_LEVEL, size};
+use crate::plan::{Sizes, solve};
 
 /// The shares of the bytes after which the level is corrected.
 const CHECKPOINTS: [f64; 3] = [0.5, 0.8, 0.93];
 /// The last tensors are the most sensitive, so they do not pay for any error whatever.
 const LARGEST_CORRECTION: f64 = 0.5;
 
-pub(crate) struct Schedule<'a> {
+pub(super) struct Schedule<'a> {
     /// The level of the first stage.
     pub level: f64,
     /// The items that are left, with the next stage last.
     stages: Vec<Vec<usize>>,
-    /// The survey, and the size that all streams should have.
-    steering: Option<(&'a Survey<'a>, f64)>,
+    /// The forecasts, and the size that all streams should have.
+    steering: Option<(&'a Sizes<'a>, f64)>,
 }
 
 impl<'a> Schedule<'a> {
-    /// For options that ask for no size.
-    pub fn default_for(items: usize) -> Self {
-        Self::even(items, DEFAULT_LEVEL)
-    }
-
     /// Every item in order, at one level.
-    pub(super) fn even(items: usize, level: f64) -> Self {
+    pub fn even(items: usize, level: f64) -> Self {
         Self { level, stages: vec![(0..items).collect()], steering: None }
     }
 
     /// Stages that end near `bytes` of streams, or `None` if nothing is left to correct with.
-    pub(super) fn steered(survey: &'a Survey<'a>, level: f64, bytes: f64) -> Option<Self> {
-        let cost = |id: usize| survey.forecast(id, level).cost.bytes;
-        let (mut free, fixed): (Vec<_>, Vec<_>) = survey.ids().partition(|&id| survey.is_free(id));
+    pub fn steered(sizes: &'a Sizes<'a>, level: f64, bytes: f64) -> Option<Self> {
+        let cost = |id: usize| sizes.forecast(id, level).cost.bytes;
+        let (mut free, fixed): (Vec<_>, Vec<_>) = sizes.ids().partition(|&id| sizes.is_free(id));
         free.sort_by_cached_key(|&id| Reverse(cost(id) as u64));
         let total: f64 = free.iter().map(|&id| cost(id)).sum();
         let (mut stages, mut done) = (vec![fixed, Vec::new(), Vec::new(), Vec::new()], 0.0);
@@ -48,14 +42,14 @@ impl<'a> Schedule<'a> {
         // Within a stage, the input is read from front to back.
         stages.iter_mut().for_each(|stage| stage.sort_unstable());
         stages.reverse();
-        (stages.len() > 1).then_some(Self { level, stages, steering: Some((survey, bytes)) })
+        (stages.len() > 1).then_some(Self { level, stages, steering: Some((sizes, bytes)) })
     }
 
     /// The next items and their level, given the bytes of the streams so far.
     pub fn next(&mut self, written: u64) -> Option<(Vec<usize>, f64)> {
-        let level = self.steering.map_or(self.level, |(survey, bytes)| {
-            let left = |level| survey.bytes(self.stages.iter().flatten().copied(), level);
-            let level = size::solve(left, bytes - written as f64);
+        let level = self.steering.map_or(self.level, |(sizes, bytes)| {
+            let left = |level| sizes.bytes(self.stages.iter().flatten().copied(), level);
+            let level = solve(left, bytes - written as f64);
             level.clamp(self.level - LARGEST_CORRECTION, self.level + LARGEST_CORRECTION)
         });
         Some((self.stages.pop()?, level))

@@ -1,13 +1,45 @@
-//! Telling weights from the tensors that a model needs as they are.
+//! What each tensor is: a weight, or something that the model needs as it is.
 
-use super::request::Request;
-use crate::driver::Item;
-use crate::{Codec, Error, Progress, Result};
+pub(super) mod role;
+
+use super::items::Item;
+use crate::options::Checked;
+use crate::threads::parallel;
+use crate::{Progress, Result};
 
 /// Smaller tensors of a model cost little, and their errors count for much.
 const SMALLEST_WEIGHT: u64 = 1024;
 /// Of the nonzero values of a weight, at least this share has the rarer sign.
 const RARER_SIGN: f64 = 0.05;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Weight,
+    /// It is quantized only if a rule singles it out.
+    Exact,
+}
+
+/// Whether the items are those of a single array, and so of no network.
+pub(super) fn is_lone(items: &[Item<'_>]) -> bool {
+    let tensors = items.iter().filter(|item| item.part().is_tensor && item.start == 0);
+    tensors.map(|item| item.parts.len()).sum::<usize>() == 1
+}
+
+/// The kind of each item.
+pub(super) fn classify(items: &[Item<'_>], options: &Checked<'_>) -> Result<Vec<Kind>> {
+    if options.is_exact() && options.given.base.is_empty() {
+        return Ok(vec![Kind::Exact; items.len()]);
+    }
+    let (lone, progress) = (is_lone(items), &options.given.progress);
+    parallel::map(items.iter().collect(), |item| {
+        let is_weight = match (lone, options.is_explicit) {
+            (true, true) => item.layout.dtype.is_float(),
+            (true, false) => is_centred(item, progress)?,
+            (false, _) => is_weight(item, progress)?,
+        };
+        Ok(if is_weight { Kind::Weight } else { Kind::Exact })
+    })
+}
 
 /// Whether a tensor of a model is a matrix of weights: large, and centred on zero.
 pub(crate) fn is_weight(item: &Item<'_>, progress: &Progress) -> Result<bool> {
@@ -19,11 +51,11 @@ pub(crate) fn is_weight(item: &Item<'_>, progress: &Progress) -> Result<bool> {
 }
 
 /// Whether an item holds floats of both signs. Masks, variances, gains and scales have one sign.
-pub(super) fn is_centred(item: &Item<'_>, progress: &Progress) -> Result<bool> {
+fn is_centred(item: &Item<'_>, progress: &Progress) -> Result<bool> {
     if !item.layout.dtype.is_float() {
         return Ok(false);
     }
-    let view = item.view(Codec::Uniform, false);
+    let view = item.floats(false);
     // A small sample settles it for most weights. Sparse ones need the large one.
     for (runs, share) in [(4, 0.25), (1024, RARER_SIGN)] {
         let sample = view.input(progress).sample(64, runs)?;
@@ -34,15 +66,4 @@ pub(super) fn is_centred(item: &Item<'_>, progress: &Progress) -> Result<bool> {
         }
     }
     Ok(false)
-}
-
-/// Refuses to change values in a PyTorch or `.npz` file that an archive keeps byte for byte.
-pub(super) fn allows(item: &Item<'_>, request: &Request) -> Result<()> {
-    match item.parts.iter().find(|(file, _)| file.is_verbatim()) {
-        Some((file, _)) if !request.is_lossless() => Err(Error::InvalidArgument(format!(
-            "{:?} is kept byte for byte in the input; decompress that first",
-            String::from_utf8_lossy(&file.path)
-        ))),
-        _ => Ok(()),
-    }
 }

@@ -11,22 +11,22 @@ const MOST_ROWS: u64 = 1 << 20;
 const MOST_COLUMNS: u64 = 1 << 16;
 
 /// A channel below this share of the mean magnitude counts as no smaller.
-pub(super) const DEAD: f32 = 0.125;
+pub(in crate::plan) const FAINT: f32 = 0.125;
 /// Rows' own sizes are told apart much further down.
 const DEEPEST_ROW: f32 = 1.0 / 65536.0;
 
 /// Magnitudes are means of absolute values: outliers sway them little, and they cannot underflow.
 #[derive(Default)]
-pub(super) struct Profile {
+pub(in crate::plan) struct Profile {
     /// The magnitude of the bulk of the nonzero weights. It is not finite if one of them is not.
-    pub scale: f64,
+    pub magnitude: f64,
     /// Each row's size, as in [`relative`]. Empty if they were not measured.
     pub rows: Vec<f32>,
     pub columns: Vec<f32>,
 }
 
 impl Profile {
-    /// The scale alone, from a sample.
+    /// The magnitude alone, from a sample.
     pub fn glance(input: &Input<'_>) -> Result<Self> {
         let sample = input.sample(16, 256)?;
         let mut total = sample.iter().map(|&value| f64::from(value.abs())).sum::<f64>();
@@ -38,7 +38,7 @@ impl Profile {
                 nonzero += sums.nonzero;
             })?;
         }
-        Ok(Self { scale: total / nonzero.max(1) as f64, ..Self::default() })
+        Ok(Self { magnitude: total / nonzero.max(1) as f64, ..Self::default() })
     }
 
     /// Everything, in one pass.
@@ -59,20 +59,20 @@ impl Profile {
         })?;
         let mean = rows.iter().sum::<f64>() / nonzero.max(1) as f64;
         let ((rows, row_bulk), (columns, column_bulk)) =
-            (relative(&rows, DEEPEST_ROW), relative(&columns, DEAD));
-        Ok(Self { scale: mean * row_bulk * column_bulk, rows, columns })
+            (relative(&rows, DEEPEST_ROW), relative(&columns, FAINT));
+        Ok(Self { magnitude: mean * row_bulk * column_bulk, rows, columns })
     }
 }
 
 /// The log2 of each magnitude's square, less the mean of those, and the ratio of the magnitudes'
 /// geometric mean to their mean. Dead channels must not drag the means down, so zeros are left out
-/// of them and [`DEAD`] applies. No size is that of less than `floor` times the mean.
-pub(super) fn relative(magnitudes: &[f64], floor: f32) -> (Vec<f32>, f64) {
+/// of them and [`FAINT`] applies. No size is that of less than `floor` times the mean.
+pub(in crate::plan) fn relative(magnitudes: &[f64], floor: f32) -> (Vec<f32>, f64) {
     let live = magnitudes.iter().filter(|&&magnitude| magnitude > 0.0).count().max(1) as f64;
     let mean = magnitudes.iter().sum::<f64>() / live;
     let log = |&magnitude: &f64| libm::log2f(((magnitude / mean) as f32).max(floor));
     let logs: Vec<_> = magnitudes.iter().map(log).collect();
-    let dead = libm::log2f(DEAD);
+    let dead = libm::log2f(FAINT);
     let live_logs = logs.iter().zip(magnitudes).filter(|&(_, &magnitude)| magnitude > 0.0);
     let centre = live_logs.map(|(&log, _)| f64::from(log.max(dead))).sum::<f64>() / live;
     (logs.iter().map(|log| 2.0 * (log - centre as f32)).collect(), libm::exp2(centre))
@@ -151,20 +151,20 @@ mod tests {
     fn rows_that_straddle_chunks_get_their_own_sizes() {
         let size = |index: usize| [1.0, 4.0][index % 2];
         let values: Vec<f32> = (0..1000 * 578).map(|at| -size(at / 578) * size(at % 578)).collect();
-        let Profile { scale, rows, columns } = profile(&values, 578, Profile::measure);
-        assert!((scale - 4.0).abs() < 1e-4, "{scale}");
+        let Profile { magnitude, rows, columns } = profile(&values, 578, Profile::measure);
+        assert!((magnitude - 4.0).abs() < 1e-4, "{magnitude}");
         assert_eq!((rows.len(), columns.len()), (1000, 578));
-        for (index, level) in rows.iter().chain(&columns).enumerate() {
-            assert!((level - [-2.0, 2.0][index % 2]).abs() < 1e-4, "{index}: {level}");
+        for (index, size) in rows.iter().chain(&columns).enumerate() {
+            assert!((size - [-2.0, 2.0][index % 2]).abs() < 1e-4, "{index}: {size}");
         }
     }
 
     #[test]
-    fn zeros_do_not_lower_the_scale() {
+    fn zeros_do_not_lower_the_magnitude() {
         let mut values = vec![0.0; 1 << 20];
         values[777_777] = 1e-30;
         for of in [Profile::measure, Profile::glance] {
-            assert!((profile(&values, 1024, of).scale / 1e-30 - 1.0).abs() < 1e-6);
+            assert!((profile(&values, 1024, of).magnitude / 1e-30 - 1.0).abs() < 1e-6);
         }
     }
 }

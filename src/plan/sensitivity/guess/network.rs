@@ -1,15 +1,11 @@
 //! How much an error in each tensor matters, judged from the names and shapes of all of them.
-//!
-//! A *sensitivity* is the log2 of the damage that one weight's squared error does, where errors are
-//! taken relative to the tensor's scale. Two more of it earn a tensor one more bit. The constants
-//! here and in `steps.rs` are rounded fits to the Fisher information of language, vision, audio and
-//! embedding models. Change them only on evidence from all four, from `benches/quality`.
 
 use std::collections::{HashMap, HashSet};
 
 use super::norms::{Norm, Norms};
-use super::role::{Role, block, numbers};
-use crate::driver::Item;
+use crate::plan::items::Item;
+use crate::plan::kind::Kind;
+use crate::plan::kind::role::{Role, block, numbers};
 use crate::tensor::manifest::Part;
 
 /// Tensors of one role and shape do about the same damage together, however many weights they have:
@@ -25,21 +21,37 @@ const STEM: f64 = 1.5;
 const OPENS_STAGE: f64 = 0.875;
 /// The rules are never sure enough to leave a tensor more than a bit and a half below the mean.
 const LOWEST: f64 = -3.0;
+/// Above this, noise does twice the usual damage.
+const DELICATE: f64 = 1.0;
+/// A first layer has no more input channels than an image with transparency.
+const IMAGE_CHANNELS: u64 = 4;
+/// The log2 of the taps of a 3×3 kernel, and the most doublings from there that count.
+const USUAL_KERNEL: f64 = 3.17;
+const MOST_KERNEL_DOUBLINGS: f64 = 2.5;
 
 /// A weight tensor's place in the network.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Place {
-    pub role: Role,
+pub(in crate::plan::sensitivity) struct Place {
+    pub(super) role: Role,
     /// Relative to the mean over all weights.
-    pub sensitivity: f64,
+    pub(super) sensitivity: f64,
     /// The norm that feeds it, where that is known and helps.
-    pub norm: Option<Norm>,
+    pub(super) norm: Option<Norm>,
 }
 
-/// The place of each item for which `is_weight` holds.
-pub(super) fn places(items: &[Item<'_>], is_weight: &[bool]) -> Vec<Option<Place>> {
+impl Place {
+    pub fn is_delicate(self) -> bool {
+        self.role == Role::Head || self.sensitivity > DELICATE
+    }
+}
+
+/// The place of each item that is a weight.
+pub(in crate::plan::sensitivity) fn places(
+    items: &[Item<'_>],
+    kinds: &[Kind],
+) -> Vec<Option<Place>> {
     let norms = Norms::new(items);
-    let weights = || items.iter().enumerate().filter(|&(id, _)| is_weight[id]);
+    let weights = || items.iter().enumerate().filter(|&(id, _)| kinds[id] == Kind::Weight);
     let mut places = vec![None; items.len()];
     let (mut heads, mut decoders) = (HashSet::new(), HashSet::new());
     let mut last_blocks = HashMap::new();
@@ -96,6 +108,7 @@ pub(super) fn places(items: &[Item<'_>], is_weight: &[bool]) -> Vec<Option<Place
     places
 }
 
+/// The fitted sensitivity of each role, before the size of its group counts.
 fn of_role(role: Role, part: &Part, is_last: bool) -> f64 {
     let kernel = || libm::log2(part.shape[2..].iter().product::<u64>() as f64);
     let opens = if numbers(&part.name).nth(1) == Some(0) { OPENS_STAGE } else { 0.0 };
@@ -111,12 +124,13 @@ fn of_role(role: Role, part: &Part, is_last: bool) -> f64 {
         Role::Up => 1.25 + last,
         Role::Down => 1.875 + last,
         Role::Convolution => {
-            let stem = if part.shape[1] <= 4 { STEM } else { 0.0 };
+            let stem = if part.shape[1] <= IMAGE_CHANNELS { STEM } else { 0.0 };
             1.0 + PER_DOUBLING_OF_KERNEL * kernel() + opens + stem
         }
         // From 3×3. A smaller one is rare, and no more sensitive.
         Role::Depthwise => {
-            1.25 + PER_DOUBLING_OF_DEPTHWISE_KERNEL * (kernel() - 3.17).clamp(0.0, 2.5) + opens
+            let doublings = (kernel() - USUAL_KERNEL).clamp(0.0, MOST_KERNEL_DOUBLINGS);
+            1.25 + PER_DOUBLING_OF_DEPTHWISE_KERNEL * doublings + opens
         }
     }
 }

@@ -2,13 +2,20 @@
 
 use std::sync::OnceLock;
 
-use crate::codec::uniform::{Estimator, Settings};
-use crate::codec::{Distortion, Input, Method, fitting, lossless};
+use crate::codec::{Distortion, Estimator, Input, Method, Stepping, fitting, lossless};
 use crate::common::source::Memory;
-use crate::driver::{Item, View};
+use crate::plan::items::{Item, View};
 use crate::tensor::Layout;
 use crate::threads::parallel;
-use crate::{Codec, Progress, Result};
+use crate::{Progress, Result};
+
+/// The bits a weight by which rough figures for a lossy size may be too low: when compared with a
+/// bound on the exact size, and with a sample of it.
+const BOUND_MARGIN: f64 = 1.5;
+const SAMPLE_MARGIN: f64 = 1.0;
+/// A sample pays more for its tables than the whole tensor does, by up to this share and these bits.
+const SAMPLE_DISCOUNT: f64 = 0.9;
+const SAMPLE_TABLE_BITS: f64 = 0.5;
 
 /// The size of a stream's head and chunks, and the error of those that were tried.
 #[derive(Clone, Copy, Default)]
@@ -18,7 +25,7 @@ pub(crate) struct Cost {
 }
 
 /// An item as it will be coded.
-pub(super) struct Trial<'a> {
+pub(in crate::plan) struct Trial<'a> {
     pub item: &'a Item<'a>,
     /// Whether that is as its difference from the base.
     pub delta: bool,
@@ -31,58 +38,63 @@ impl<'a> Trial<'a> {
         Self { item, delta, progress, estimator: OnceLock::new() }
     }
 
-    pub fn view(&self, codec: Codec) -> View<'a> {
-        self.item.view(codec, self.delta)
+    pub fn floats(&self) -> View<'a> {
+        self.item.floats(self.delta)
+    }
+
+    pub fn bits(&self) -> View<'a> {
+        self.item.bits(self.delta)
     }
 
     /// What encoding it costs, judged on one chunk in `stride`, or `None` if the values are unfit.
     pub fn encode(&self, method: &Method, stride: usize) -> Result<Option<Cost>> {
-        encode(method, &self.view(method.codec()).input(self.progress), stride)
+        encode(method, &self.item.view(method.is_lossy(), self.delta).input(self.progress), stride)
     }
 
-    pub fn lossless(&self) -> Result<Cost> {
-        Ok(self.encode(&Method::Lossless, 1)?.unwrap_or_default())
+    pub fn exact(&self) -> Result<Cost> {
+        Ok(self.encode(&Method::EXACT, 1)?.unwrap_or_default())
     }
 
-    /// The lossless size in bytes, from a sample unless the item is small.
-    pub fn sampled_lossless(&self) -> Result<f64> {
-        let view = self.view(Codec::Lossless);
+    /// The exact size in bytes, from a sample unless the item is small.
+    pub fn sampled_exact(&self) -> Result<f64> {
+        let view = self.bits();
         let input = view.input(self.progress);
         let sample = input.sample_bytes(1024, 16)?;
         let len = (sample.len() / input.layout.dtype.size()) as u64;
         let layout = Layout { len, row_len: len, ..input.layout };
         let cost =
-            encode(&Method::Lossless, &Input { layout, source: &Memory(&*sample), ..input }, 1)?;
+            encode(&Method::EXACT, &Input { layout, source: &Memory(&*sample), ..input }, 1)?;
         Ok(cost.unwrap_or_default().bytes * input.layout.len as f64 / len as f64)
     }
 
-    /// `None` if the values are unfit. It is made once: an item's settings vary only in their step.
-    pub fn estimator(&self, settings: &Settings) -> Result<Option<&Estimator>> {
+    /// `None` if the values are unfit. It is made once: an item's steps vary only with the level.
+    pub fn estimator(&self, stepping: &Stepping) -> Result<Option<&Estimator>> {
         if self.estimator.get().is_none() {
-            let made = Estimator::new(&self.view(Codec::Uniform).input(self.progress), settings);
+            let made = Estimator::new(&self.floats().input(self.progress), stepping);
             let _ = self.estimator.set(fitting(made)?.map(Box::new));
         }
         Ok(self.estimator.get().and_then(Option::as_deref))
     }
 
-    /// Whether exact storage takes no more room than `settings`, which give about `bits` a weight.
+    /// Whether exact storage takes no more room than `stepping`, which gives about `bits` a weight.
     ///
     /// It seldom does, so ever dearer tests are made only while it still might.
-    pub fn lossless_is_smaller(&self, settings: &Settings, bits: f64) -> Result<bool> {
-        let view = self.view(Codec::Lossless);
+    pub fn exact_is_smaller(&self, stepping: &Stepping, bits: f64) -> Result<bool> {
+        let view = self.bits();
         let input = view.input(self.progress);
-        if lossless::least_bits(input.layout.dtype, &input.sample_bytes(64, 16)?) > bits + 1.5 {
+        if lossless::least_bits(input.layout.dtype, &input.sample_bytes(64, 16)?)
+            > bits + BOUND_MARGIN
+        {
             return Ok(false);
         }
         let bytes = |bits: f64| bits * input.layout.len as f64 / 8.0;
-        // A sample pays more for its tables than the whole tensor does.
-        let at_least = 0.9 * self.sampled_lossless()? - bytes(0.5);
-        if at_least > bytes(bits + 1.0) {
+        let at_least = SAMPLE_DISCOUNT * self.sampled_exact()? - bytes(SAMPLE_TABLE_BITS);
+        if at_least > bytes(bits + SAMPLE_MARGIN) {
             return Ok(false);
         }
-        let Some(estimator) = self.estimator(settings)? else { return Ok(true) };
-        let lossy = bytes(estimator.at(settings.step).bits);
-        Ok(at_least <= lossy && self.lossless()?.bytes <= lossy)
+        let Some(estimator) = self.estimator(stepping)? else { return Ok(true) };
+        let lossy = bytes(estimator.at(stepping.step).bits);
+        Ok(at_least <= lossy && self.exact()?.bytes <= lossy)
     }
 }
 

@@ -6,7 +6,7 @@ const SMALLEST_VOCABULARY: u64 = 4096;
 const LARGEST_KERNEL: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Role {
+pub(in crate::plan) enum Role {
     Query,
     Key,
     Value,
@@ -82,13 +82,13 @@ impl Role {
 }
 
 /// The name without a last `.weight`.
-pub(super) fn module(name: &str) -> &str {
+pub(in crate::plan) fn module(name: &str) -> &str {
     name.strip_suffix(".weight").unwrap_or(name)
 }
 
 /// For a tensor in a numbered block, the name of its stack and its place there: `("model.layers.",
 /// 7)` for `model.layers.7.mlp.up_proj.weight`.
-pub(super) fn block(name: &str) -> Option<(&str, u64)> {
+pub(in crate::plan) fn block(name: &str) -> Option<(&str, u64)> {
     let mut start = 0;
     name.split('.').find_map(|word| {
         let stack = &name[..start];
@@ -98,7 +98,7 @@ pub(super) fn block(name: &str) -> Option<(&str, u64)> {
 }
 
 /// The numbers that end the words of a name: 3 and 0 for `layer3.0.conv.weight`.
-pub(super) fn numbers(name: &str) -> impl Iterator<Item = u64> {
+pub(in crate::plan) fn numbers(name: &str) -> impl Iterator<Item = u64> {
     let digits = name.split('.').map(|word| word.rsplit(|c: char| !c.is_ascii_digit()).next());
     digits.filter_map(|digits| digits?.parse().ok())
 }

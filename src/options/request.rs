@@ -1,18 +1,18 @@
-//! What options ask for, once checked against each other.
+//! What a set of options asks for a tensor, once they are checked against each other.
 
-use crate::codec::{Method, codebook, dual, uniform};
+use crate::codec::{Method, Stepping, codebook, dual};
 use crate::{Codec, Coder, Error, Options, Result};
 
 /// What a tensor is asked to get.
 #[derive(Clone, Debug)]
-pub(super) enum Request {
+pub(crate) enum Request {
     Fixed(Method),
-    /// The uniform codec, with steps that the plan chooses.
+    /// Steps that the plan chooses.
     Planned(Goal, Coding),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Goal {
+pub(crate) enum Goal {
     /// The model still works.
     Default,
     /// The whole archive has the size asked for.
@@ -23,37 +23,39 @@ pub(super) enum Goal {
     Sqnr(f64),
 }
 
-/// The settings of the uniform codec, apart from its steps.
+/// How values are quantized and coded, whatever their steps.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Coding {
+pub(crate) struct Coding {
     pub trellis: bool,
     pub entropy: Coder,
 }
 
 impl Coding {
-    pub fn of(options: &Options) -> Self {
+    pub(super) fn of(options: &Options) -> Self {
         Self { trellis: !options.no_trellis, entropy: options.entropy.unwrap_or_default() }
     }
 
     /// One step for every weight.
-    pub fn with_step(self, step: f64) -> uniform::Settings {
+    pub fn with_step(self, step: f64) -> Stepping {
         let Self { trellis, entropy } = self;
-        uniform::Settings { trellis, entropy, ..uniform::Settings::new(step) }
+        Stepping { trellis, entropy, ..Stepping::new(step) }
     }
 }
 
 impl Request {
-    pub fn of(options: &Options) -> Result<Self> {
+    pub const EXACT: Self = Self::Fixed(Method::EXACT);
+
+    pub(super) fn of(options: &Options) -> Result<Self> {
         let codec = options.codec.unwrap_or(Codec::Uniform);
         check_agreement(options, codec)?;
         check_numbers(options)?;
         let coding = Coding::of(options);
         let planned = |goal| Ok(Self::Planned(goal, coding));
         Ok(Self::Fixed(match (codec, options.step, options.sqnr) {
-            (Codec::Lossless, ..) => Method::Lossless,
+            (Codec::Lossless, ..) => Method::EXACT,
             (Codec::Dual, ..) => Method::Dual(dual_settings(options)?),
             (Codec::Codebook, ..) => Method::Codebook(codebook_settings(options)?),
-            (Codec::Uniform, Some(step), _) => Method::Uniform(coding.with_step(step)),
+            (Codec::Uniform, Some(step), _) => coding.with_step(step).into(),
             (Codec::Uniform, _, Some(sqnr)) => return planned(Goal::Sqnr(sqnr)),
             _ if options.bits.is_some() || options.size.is_some() => {
                 return planned(Goal::ShareOfSize);
@@ -62,37 +64,49 @@ impl Request {
         }))
     }
 
-    pub fn is_lossless(&self) -> bool {
-        matches!(self, Self::Fixed(Method::Lossless))
+    pub fn is_exact(&self) -> bool {
+        matches!(self, Self::Fixed(method) if !method.is_lossy())
+    }
+
+    pub fn is_default(&self) -> bool {
+        matches!(self, Self::Planned(Goal::Default, _))
+    }
+
+    /// Whether it asks for a codec that [is coarse](Method::is_coarse).
+    pub fn is_coarse(&self) -> bool {
+        matches!(self, Self::Fixed(method) if method.is_coarse())
     }
 }
 
 fn check_agreement(o: &Options, codec: Codec) -> Result<()> {
     use Codec::{Codebook, Dual, Uniform};
-    let owners: [(&str, bool, &[Codec]); 13] = [
+    let precisions: [(&str, bool, &[Codec]); _] = [
         ("bits", o.bits.is_some(), &[Uniform]),
         ("size", o.size.is_some(), &[Uniform]),
         ("sqnr", o.sqnr.is_some(), &[Uniform]),
         ("step", o.step.is_some(), &[Uniform]),
-        ("no-trellis", o.no_trellis, &[Uniform]),
+    ];
+    let others: [(&str, bool, &[Codec]); _] = [
+        ("no_trellis", o.no_trellis, &[Uniform]),
         ("entropy", o.entropy.is_some(), &[Uniform, Codebook]),
         ("clusters", o.clusters.is_some(), &[Codebook]),
-        ("pdf-factor", o.pdf_factor.is_some(), &[Codebook]),
-        ("no-upper-bound", o.no_upper_bound, &[Codebook]),
-        ("plain-lloyd", o.plain_lloyd, &[Codebook]),
+        ("pdf_factor", o.pdf_factor.is_some(), &[Codebook]),
+        ("no_upper_bound", o.no_upper_bound, &[Codebook]),
+        ("plain_lloyd", o.plain_lloyd, &[Codebook]),
         ("block", o.block.is_some(), &[Dual]),
-        ("reference-std", o.reference_std.is_some(), &[Dual]),
+        ("reference_std", o.reference_std.is_some(), &[Dual]),
         ("design", o.design.is_some(), &[Dual]),
     ];
-    let stray = owners.iter().find(|(_, given, codecs)| *given && !codecs.contains(&codec));
-    let mut precisions = owners[..4].iter().filter(|(_, given, _)| *given).map(|(name, ..)| name);
+    let mut all = precisions.iter().chain(&others);
+    let stray = all.find(|(_, given, codecs)| *given && !codecs.contains(&codec));
+    let mut precisions = precisions.iter().filter(|(_, given, _)| *given).map(|(name, ..)| name);
     let fault = if let Some((name, _, codecs)) = stray {
         let codecs: Vec<_> = codecs.iter().map(Codec::to_string).collect();
-        format!("--{name} is for --codec {}, not {codec}", codecs.join(" or "))
+        format!("`{name}` is for `codec` {}, not {codec}", codecs.join(" or "))
     } else if let (Some(first), Some(second)) = (precisions.next(), precisions.next()) {
-        format!("--{first} and --{second} each set the precision; give one of them")
+        format!("`{first}` and `{second}` each set the precision; give one of them")
     } else if o.block.is_some() && o.design.is_some() {
-        "--block and --design each set the block size; give one of them".into()
+        "`block` and `design` each set the block size; give one of them".into()
     } else {
         return Ok(());
     };
@@ -101,11 +115,11 @@ fn check_agreement(o: &Options, codec: Codec) -> Result<()> {
 
 fn check_numbers(o: &Options) -> Result<()> {
     let numbers =
-        [("bits", o.bits), ("sqnr", o.sqnr), ("step", o.step), ("reference-std", o.reference_std)];
+        [("bits", o.bits), ("sqnr", o.sqnr), ("step", o.step), ("reference_std", o.reference_std)];
     for (name, value) in numbers {
         if let Some(value) = value.filter(|value| !(value.is_finite() && *value > 0.0)) {
             return Err(Error::InvalidArgument(format!(
-                "--{name} must be a positive number, not {value}"
+                "`{name}` must be a positive number, not {value}"
             )));
         }
     }

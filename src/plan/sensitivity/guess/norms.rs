@@ -2,14 +2,37 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::role::{block, module};
-use crate::driver::Item;
+use crate::plan::items::Item;
+use crate::plan::kind::role::{block, module};
+use crate::{Progress, Result};
+
+/// A norm is read in runs of this many values, up to the widest that has a figure for each column.
+const RUN: usize = 64;
+const MOST_RUNS: usize = 1024;
+/// The share of its gain that a channel keeps even if its bias shuts the ReLU.
+const SHUT_CHANNEL: f64 = 0.25;
 
 /// The numbers of the items that hold a norm's gains and, for a batch norm, its biases.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Norm {
     pub gain: usize,
     pub bias: Option<usize>,
+}
+
+impl Norm {
+    /// How large each channel is after it, and after the ReLU that follows a batch norm.
+    pub fn output_sizes(self, items: &[Item<'_>], progress: &Progress) -> Result<Vec<f64>> {
+        let read = |id: usize| -> Result<_> {
+            let runs = (items[id].layout.len as usize).div_ceil(RUN).min(MOST_RUNS);
+            let values = items[id].floats(false).input(progress).sample(RUN, runs)?;
+            Ok(values.into_iter().map(f64::from))
+        };
+        let gains = read(self.gain)?.map(f64::abs);
+        let Some(bias) = self.bias else { return Ok(gains.collect()) };
+        let after_relu =
+            |(gain, bias): (f64, f64)| libm::hypot((gain + bias).max(0.0), SHUT_CHANNEL * gain);
+        Ok(gains.zip(read(bias)?).map(after_relu).collect())
+    }
 }
 
 /// Norms are told apart by their folder, as names repeat across a pipeline's models.

@@ -1,0 +1,91 @@
+//! The sensitivities of a tensor's rows and columns, from its role and their sizes.
+//!
+//! Sizes are as in [`Profile`]: 0 is the usual one, and 2 more stand for twice the magnitude.
+
+use super::head;
+use super::network::Place;
+use crate::plan::items::{FAINT, Item, Profile, relative};
+use crate::plan::kind::role::Role;
+use crate::plan::sensitivity::Sensitivity;
+use crate::{Progress, Result};
+
+/// Steps follow sizes from here, a quarter of the usual magnitude, up to the next two limits.
+const SMALLEST_FOLLOWED: f32 = -4.0;
+const LARGEST_OUTPUT_FOLLOWED: f32 = 2.0;
+const LARGEST_INPUT_FOLLOWED: f32 = 1.0;
+/// The sensitivity that an input of each role gains as its size falls by 1.
+const ATTENTION_INPUT_SLOPE: f32 = 1.25;
+const UP_INPUT_SLOPE: f32 = 2.0;
+const INNER_SLOPE: f32 = 0.5;
+/// The sensitivity that a convolution's input gains as the activation's size rises by 1.
+const ACTIVATION_SLOPE: f32 = 0.67;
+/// The size of a row with an eighth of the usual magnitude.
+const FAINT_ROW: f32 = -6.0;
+/// A row that is fainter by more than this is dead, and no norm brings it back.
+const DEEPEST_FOLLOWED: f32 = 20.0;
+
+pub(in crate::plan::sensitivity) fn sensitivity(
+    items: &[Item<'_>],
+    place: Place,
+    profile: &Profile,
+    progress: &Progress,
+) -> Result<Sensitivity> {
+    let inputs = place.norm.map(|norm| norm.output_sizes(items, progress)).transpose()?;
+    let inputs = inputs.filter(|sizes| sizes.iter().sum::<f64>().is_normal());
+    let Profile { magnitude, ref rows, ref columns } = *profile;
+
+    // GPT-2 stores its matrices transposed, which shows in those that widen.
+    let transposed = rows.len() < columns.len() && matches!(place.role, Role::Up | Role::Attention);
+    let (outs, ins) = if transposed { (columns, rows) } else { (rows, columns) };
+    let (extra, by_out, by_in) = match place.role {
+        _ if rows.is_empty() => (0.0, Vec::new(), Vec::new()),
+        Role::Query => (sharpness(outs), by_output(outs), by_input(ins, ATTENTION_INPUT_SLOPE)),
+        Role::Key | Role::Attention => (sharpness(outs), by_output(outs), Vec::new()),
+        Role::Value => (0.0, Vec::new(), by_input(ins, ATTENTION_INPUT_SLOPE)),
+        Role::Up => (0.0, by_output(outs), by_input(ins, UP_INPUT_SLOPE)),
+        Role::AttentionOutput | Role::Gate | Role::Down => (0.0, by_output(outs), Vec::new()),
+        Role::Inner => (0.0, by_input(outs, INNER_SLOPE), by_input(ins, INNER_SLOPE)),
+        Role::Head => head::sensitivity(profile, inputs.as_deref()),
+        Role::Convolution => (0.0, of_faint_rows(outs), of_taps(inputs.as_deref(), ins.len())),
+        Role::Depthwise | Role::Other => (0.0, of_faint_rows(outs), Vec::new()),
+        Role::Embedding => (0.0, Vec::new(), Vec::new()),
+    };
+    let (rows, columns) = if transposed { (by_in, by_out) } else { (by_out, by_in) };
+    Ok(Sensitivity { magnitude, tensor: place.sensitivity + extra, rows, columns })
+}
+
+/// Training keeps an output's weights small where its gradients are large.
+pub(super) fn by_output(sizes: &[f32]) -> Vec<f32> {
+    sizes.iter().map(|size| -size.clamp(SMALLEST_FOLLOWED, LARGEST_OUTPUT_FOLLOWED)).collect()
+}
+
+/// Training keeps an input's weights small where its activations are large.
+fn by_input(sizes: &[f32], slope: f32) -> Vec<f32> {
+    sizes
+        .iter()
+        .map(|size| -slope * size.clamp(SMALLEST_FOLLOWED, LARGEST_INPUT_FOLLOWED))
+        .collect()
+}
+
+/// Each tap of a convolution matters as much as its channel's `activations` do, if they are known.
+fn of_taps(activations: Option<&[f64]>, taps: usize) -> Vec<f32> {
+    let sizes = activations.map_or(Vec::new(), |magnitudes| relative(magnitudes, FAINT).0);
+    let kernel = taps / sizes.len().max(1);
+    sizes.iter().flat_map(|size| std::iter::repeat_n(ACTIVATION_SLOPE * size, kernel)).collect()
+}
+
+/// A batch norm scales a faint row up to the size of the others, and its errors with it. So a faint
+/// row's step shrinks as the row does.
+fn of_faint_rows(sizes: &[f32]) -> Vec<f32> {
+    let below = |size: &f32| (FAINT_ROW - size).clamp(0.0, DEEPEST_FOLLOWED);
+    // Storing a factor for each row is not worth less than half a bit in any of them.
+    let matters = sizes.iter().any(|size| below(size) > 1.0);
+    if matters { sizes.iter().map(below).collect() } else { Vec::new() }
+}
+
+/// The log2 of the mean power of rows over its geometric mean. A few very large rows of queries or
+/// keys make attention sharp, and with it the effect of any error.
+fn sharpness(sizes: &[f32]) -> f64 {
+    let total = sizes.iter().map(|&size| f64::from(libm::exp2f(size))).sum::<f64>();
+    libm::log2(total / sizes.len() as f64).max(0.0)
+}

@@ -1,0 +1,70 @@
+//! How much an error in each weight matters.
+//!
+//! A *sensitivity* is the base-2 logarithm of the damage that a squared error does, where errors are
+//! taken relative to the tensor's magnitude. Two more of it earn a weight one more bit.
+
+mod guess;
+
+use self::guess::Place;
+use super::items::{Item, Profile};
+use super::kind::Kind;
+use crate::{Progress, Result};
+
+/// A weight's sensitivity is the sum of its tensor's, its row's and its column's.
+#[derive(Default)]
+pub(super) struct Sensitivity {
+    /// The typical magnitude of the weights. It is not finite if one of them is not.
+    pub magnitude: f64,
+    /// Zero is the mean over the model's weights.
+    pub tensor: f64,
+    /// Empty if all rows are alike.
+    pub rows: Vec<f32>,
+    /// Likewise.
+    pub columns: Vec<f32>,
+}
+
+/// Where each item's [`Sensitivity`] comes from.
+pub(super) struct Sensitivities<'a> {
+    items: &'a [Item<'a>],
+    /// `None` for what is no weight of a network.
+    places: Vec<Option<Place>>,
+    progress: &'a Progress,
+}
+
+impl<'a> Sensitivities<'a> {
+    /// Unless the items are `in_network`, all their values matter alike.
+    pub fn new(
+        items: &'a [Item<'a>],
+        kinds: &[Kind],
+        in_network: bool,
+        progress: &'a Progress,
+    ) -> Self {
+        let places = if in_network { guess::places(items, kinds) } else { vec![None; items.len()] };
+        Self { items, places, progress }
+    }
+
+    /// Whether item `id` is a weight of a network.
+    pub fn is_known(&self, id: usize) -> bool {
+        self.places[id].is_some()
+    }
+
+    /// Whether noise in item `id` does much more damage than usual, or may do so. It reads no values.
+    pub fn is_delicate(&self, id: usize) -> bool {
+        self.places[id].is_none_or(Place::is_delicate)
+    }
+
+    /// The sensitivity of item `id`. It may read all of the item.
+    pub fn of(&self, id: usize) -> Result<Sensitivity> {
+        let view = self.items[id].floats(false);
+        let input = view.input(self.progress);
+        match self.places[id] {
+            Some(place) => {
+                guess::sensitivity(self.items, place, &Profile::measure(&input)?, self.progress)
+            }
+            None => {
+                let magnitude = Profile::glance(&input)?.magnitude;
+                Ok(Sensitivity { magnitude, ..Sensitivity::default() })
+            }
+        }
+    }
+}
