@@ -3,6 +3,11 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
+/// Scales and step factors are logarithms, with this many units to an octave.
+pub(crate) const EIGHTHS: f64 = 8.0;
+/// Rounding to a unit adds a variance of the unit's square over this.
+pub(crate) const ROUNDING_DIVISOR: f64 = 12.0;
+
 /// 2 to the power `eighths / 8`, for `eighths` from −1022 to 1023.
 pub(crate) fn exp2_eighths(eighths: i32) -> f64 {
     debug_assert!((-1022..=1023).contains(&eighths));

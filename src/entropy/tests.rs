@@ -4,7 +4,7 @@ use rand_distr::StudentT;
 use super::rans::{decode_bytes, encode_bytes};
 use super::*;
 use crate::common::wire::Reader;
-use crate::simd::same_on_every_level;
+use crate::simd::same_on_every_back_end;
 
 const LENS: [usize; 12] = [0, 1, 2, 15, 33, 100, 257, 1025, 4097, 20_001, 65_536, 70_003];
 
@@ -34,7 +34,7 @@ fn indices_come_back() {
         {
             let values = indices(len, scale, zeros);
             for coder in [Coder::Rans, Coder::Cabac] {
-                same_on_every_level(|| {
+                same_on_every_back_end(|| {
                     let mut bytes = Vec::new();
                     coder.encode(&values, &mut bytes);
                     assert!(
@@ -53,7 +53,7 @@ fn bytes_come_back_and_end_where_they_should() {
     for len in LENS {
         for scale in [0.0, 0.05, 2.0, 15.0, 1e4] {
             let symbols: Vec<u8> = indices(len, scale, 0.0).into_iter().map(|i| i as u8).collect();
-            same_on_every_level(|| {
+            same_on_every_back_end(|| {
                 let mut bytes = Vec::new();
                 encode_bytes(&symbols, &mut bytes);
                 assert!(bytes.len() <= len + 1);
@@ -68,7 +68,7 @@ fn bytes_come_back_and_end_where_they_should() {
 }
 
 #[test]
-fn damaged_runs_are_refused_alike_on_every_level() {
+fn damaged_runs_are_refused_alike_on_every_back_end() {
     let values = indices(1500, 30.0, 0.0);
     let symbols: Vec<u8> = values.iter().map(|index| (index / 16) as u8).collect();
     let (mut of_indices, mut of_bytes) = (Vec::new(), Vec::new());
@@ -87,7 +87,7 @@ fn damaged_runs_are_refused_alike_on_every_level() {
             assert!(decode(&run[..at]).is_none());
             let mut flipped = run.clone();
             flipped[at] ^= 1 << (at % 8);
-            refused += usize::from(same_on_every_level(|| decode(&flipped)).is_none());
+            refused += usize::from(same_on_every_back_end(|| decode(&flipped)).is_none());
         }
         // Raw bits carry no redundancy, so a flip among them goes unnoticed.
         assert!(refused > run.len() / 2, "{refused} of {}", run.len());

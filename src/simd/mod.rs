@@ -9,15 +9,15 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod back_end;
 mod float;
 mod float_mode;
-mod level;
 mod portable;
 mod vector;
 
+pub use back_end::SimdLevel;
 pub(crate) use float::{Bf16, F16, F32, Float, with_float};
 pub(crate) use float_mode::StandardFloats;
-pub use level::SimdLevel;
 pub(crate) use vector::{LANES, Simd};
 
 /// A loop written once over [`Simd`].
@@ -33,7 +33,7 @@ pub(crate) trait Kernel {
 pub(crate) fn run<K: Kernel>(kernel: K) -> K::Output {
     match SimdLevel::active() {
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: a level is active only if the CPU has its features.
+        // SAFETY: a back end is active only if the CPU has its features.
         SimdLevel::Avx512 => unsafe { avx512::run(kernel) },
         #[cfg(target_arch = "x86_64")]
         // SAFETY: as above.
@@ -79,16 +79,16 @@ pub(crate) fn prefetch_page(bytes: &[u8], offset: usize) {
     }
 }
 
-/// The result of `work`, which must be the same on every level.
+/// The result of `work`, which must be the same on every back end.
 #[cfg(test)]
-pub(crate) fn same_on_every_level<T: PartialEq>(work: impl Fn() -> T) -> T {
-    // The level belongs to the process.
-    static LEVEL: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _held = LEVEL.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-    let results = SimdLevel::available().map(|level| level.force().map(|()| work()).unwrap());
+pub(crate) fn same_on_every_back_end<T: PartialEq>(work: impl Fn() -> T) -> T {
+    // The back end belongs to the process.
+    static BACK_END: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _held = BACK_END.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let results = SimdLevel::available().map(|back_end| back_end.force().map(|()| work()).unwrap());
     let agreed = results.reduce(|first, next| {
         assert!(first == next, "{} differs", SimdLevel::active());
         first
     });
-    agreed.expect("the portable level is always there")
+    agreed.expect("the portable back end is always there")
 }

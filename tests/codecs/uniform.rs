@@ -80,7 +80,7 @@ proptest! {
         let step = f64::from(std) / 2_f64.powi(fineness);
         let restored = run(&values, Dtype::F32, rows, &options(step, trellis, CODERS[coder])).restored;
         let bound = step * if trellis { 2.31 } else { 0.51 };
- prop_assert!(largest_error(&values, &restored) <= bound);
+        prop_assert!(largest_error(&values, &restored) <= bound);
         prop_assert!(zeros_are_kept(&values, &restored));
     }
 }
@@ -98,11 +98,7 @@ fn without_the_trellis_it_rounds_and_comes_close_to_the_entropy() {
                 let rounded = values.iter().map(|value| (value / step).round_ties_even() * step);
                 assert!(rounded.eq(outcome.restored));
                 let entropy = entropy(&values, step);
-                assert!(
-                    coder == Coder::Cabac || outcome.bits < bound * entropy,
-                    "{} {entropy}",
-                    outcome.bits
-                );
+                assert!(outcome.bits < bound * entropy, "{coder:?} {} {entropy}", outcome.bits);
             }
         }
     }
@@ -138,16 +134,17 @@ fn tables_follow_the_scale_of_rows_and_columns() {
 fn rows_of_zeros_cost_little_with_or_without_column_means() {
     let (rows, columns) = (1200, 450);
     let (noise, means) = (gaussian(rows * columns, 1.0, 5), gaussian(columns, 4.0, 6));
-    for (spacing, share_of_means) in [(61, 0.0), (61, 1.0), (4, 1.0)] {
+    // The noise alone takes 5.4 bits. The rest is the archive's own fields, the coder's states, the
+    // rows' scales and any means, which 9,000 weights share where one row in 61 is in use.
+    for (spacing, share_of_means, bound) in [(61, 0.0, 6.2), (61, 1.0, 6.6), (4, 1.0, 5.65)] {
         let weight = |at: usize| match at / columns % spacing {
             0 => noise[at] + share_of_means * means[at % columns],
             _ => 0.0,
         };
         let values: Vec<_> = (0..noise.len()).map(weight).collect();
         let outcome = run(&values, Dtype::F32, rows, &options(0.05, true, Coder::Rans));
-        // The noise alone takes 5.4 bits.
         let bits = outcome.bits * spacing as f64;
-        assert!(bits < 9.0, "{bits} bits for each weight of one row in {spacing}");
+        assert!(bits < bound, "{bits} bits for each weight of one row in {spacing}");
         assert!(largest_error(&values, &outcome.restored) < 0.05 * 4.0);
         assert!(zeros_are_kept(&values, &outcome.restored));
     }
@@ -166,11 +163,7 @@ fn column_means_and_smooth_kernels_cost_little_and_keep_zeros() {
         values[77] = 0.0;
         for coder in CODERS {
             let outcome = run(&values, Dtype::F32, rows, &options(0.05, true, coder));
-            assert!(
-                coder == Coder::Cabac || outcome.bits < alone.bits + extra_bits,
-                "{}",
-                outcome.bits
-            );
+            assert!(outcome.bits < alone.bits + extra_bits, "{}", outcome.bits);
             assert!(largest_error(&values, &outcome.restored) < 0.05 * 4.0);
             assert!(zeros_are_kept(&values, &outcome.restored));
         }

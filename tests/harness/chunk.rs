@@ -79,6 +79,15 @@ impl Case {
         Forged::of(stream).write()
     }
 
+    /// Whether its own head tells the entropy coder no more than [`plain_head`] does.
+    fn suits_a_plain_head(&self) -> bool {
+        match self.codec {
+            Codec::Uniform => matches!(self.head[4..], [flags] if flags < 8),
+            Codec::Codebook => self.head.len() <= 2 + 32 * samples::size(self.dtype).min(4),
+            _ => false,
+        }
+    }
+
     fn values(&self) -> std::ops::Range<u64> {
         let len = self.rows * self.row_len;
         (len - 1) / CHUNK * CHUNK..len
@@ -173,7 +182,10 @@ pub fn seeds(focus: Focus) -> Vec<Vec<u8>> {
                 let (options, values) =
                     (Options { bits, ..options.clone() }, kind.generate(shape, 1));
                 for dtype in dtypes {
-                    seeds.push(Case::of(&samples::encode(&values, dtype, shape, &options)).input());
+                    let case = Case::of(&samples::encode(&values, dtype, shape, &options));
+                    if !matches!(focus, Focus::Coder(_)) || case.suits_a_plain_head() {
+                        seeds.push(case.input());
+                    }
                 }
             }
         }

@@ -47,8 +47,9 @@ fn explore(seeds: Vec<Vec<u8>>, cases: u32, check: impl Fn(&[u8]) -> bool) {
 fn each_decoder_gives_finite_values_or_an_error() {
     let coders = [Coder::Rans, Coder::Cabac].map(Focus::Coder);
     for focus in Codec::ALL.iter().copied().map(Focus::Codec).chain(coders) {
-        let seeds = chunk::seeds(focus).into_iter().filter(|seed| Case::parse(seed, focus).check());
-        explore(seeds.collect(), 3000, |input| Case::parse(input, focus).check());
+        let seeds = chunk::seeds(focus);
+        assert!(seeds.iter().all(|seed| Case::parse(seed, focus).check()), "{focus:?}");
+        explore(seeds, 3000, |input| Case::parse(input, focus).check());
     }
 }
 

@@ -19,9 +19,9 @@ struct Bank {
     greater: [Vec<Probability>; 2],
 }
 
-fn bank(level: u64) -> Bank {
-    let m = (2 + level % 2) << (level / 2);
-    let shift = if level <= 10 { 0 } else { (level - 10).div_ceil(2) };
+fn bank(band: u64) -> Bank {
+    let m = (2 + band % 2) << (band / 2);
+    let shift = if band <= 10 { 0 } else { (band - 10).div_ceil(2) };
     let greater: Vec<_> = (0..24).map(|j| odds((m >> shift).max(4 * j), 16)).collect();
     Bank { shift, nonzero: [odds(m.min(1 << 16), 8); 2], greater: [greater.clone(), greater] }
 }
@@ -90,14 +90,14 @@ pub fn decode(
     let mut body = Body { rest, range: u64::MAX, offset: 0, plain: Vec::new() };
     body.shift_in(8);
 
-    let mut banks: Vec<_> = (0..64).map(|level| [bank(level), bank(level)]).collect();
+    let mut banks: Vec<_> = (0..64).map(|band| [bank(band), bank(band)]).collect();
     let (mut negatives, mut prefix) = ([odds(1, 1); 64], [odds(1, 1); 32]);
     let mut mean = 2_f64.powi(i32::from(exponent) - 127) as f32;
     let (mut next, mut signs, mut values) = (mean, 0, Vec::new());
     for _ in 0..len {
         let (quantizer, scale) = context(&values);
-        let level = (((mean * scale).to_bits() >> 22) as i32 - 248).clamp(0, 63);
-        let bank = &mut banks[level as usize][quantizer];
+        let band = (((mean * scale).to_bits() >> 22) as i32 - 248).clamp(0, 63);
+        let bank = &mut banks[band as usize][quantizer];
         let (mut magnitude, mut negative) = (0, false);
         let nonzero = body.decide(&mut bank.nonzero[usize::from(signs % 4 != 0)]);
         if nonzero {

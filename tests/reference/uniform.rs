@@ -3,7 +3,7 @@
 use super::rans::{self, Bits, e};
 use super::{Chunk, Cursor, cabac};
 
-fn levels(bits: &mut Bits, count: usize) -> Vec<i64> {
+fn logs(bits: &mut Bits, count: usize) -> Vec<i64> {
     if !bits.flag() {
         return vec![0; count];
     }
@@ -43,7 +43,7 @@ pub fn decode(chunk: Chunk) -> Vec<f32> {
     let bits = &mut Bits::new(head);
     let (coder, trellis, kernels) = (bits.bits(2), bits.flag(), bits.flag());
     let [row_factors, column_factors, column_scales] =
-        [rows, row_len, row_len].map(|count| levels(bits, count));
+        [rows, row_len, row_len].map(|count| logs(bits, count));
     let means = bits.flag().then(|| (e(bits.signed()) as f32, bits.list(row_len)));
     assert!(head.0.is_empty());
     if chunk.bytes.is_empty() {
@@ -63,10 +63,10 @@ pub fn decode(chunk: Chunk) -> Vec<f32> {
         shift = bits.bits(2) + 1;
         let lowest = bits.signed();
         let line = if rows > 1 && (8..=65_536).contains(&row_len) { row_len } else { 512 };
-        let line_scales = levels(bits, (start + len - 1) / line - start / line + 1);
+        let line_scales = logs(bits, (start + len - 1) / line - start / line + 1);
         for (i, class) in (start..).zip(&mut classes) {
-            let level = line_scales[i / line - start / line] + column_scales[i % row_len];
-            *class = (level - lowest).div_euclid(1 << shift).clamp(0, count - 1) as usize;
+            let log = line_scales[i / line - start / line] + column_scales[i % row_len];
+            *class = (log - lowest).div_euclid(1 << shift).clamp(0, count - 1) as usize;
         }
     }
     let points = match coder {

@@ -1,7 +1,7 @@
 //! Weights to the indices of their nearest centres.
 
 use super::Settings;
-use super::fit::{Grid, Located, Survey, blocks};
+use super::fit::{Grid, Located, Overview, blocks};
 use super::head::{Head, narrow};
 use crate::Dtype;
 use crate::codec::{Distortion, EncodeError, Encoder, Input};
@@ -29,11 +29,11 @@ pub(crate) struct CodebookEncoder {
 pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<CodebookEncoder, EncodeError> {
     settings.check()?;
     let dtype = input.layout.dtype;
-    let survey = Survey::new(input, settings)?;
-    let (grid, is_exact) = (survey.grid, survey.distinct.is_some());
-    let centres = match survey.distinct {
+    let overview = Overview::new(input, settings)?;
+    let (grid, is_exact) = (overview.grid, overview.distinct.is_some());
+    let centres = match overview.distinct {
         Some(distinct) => distinct,
-        None => survey.centres(input, settings)?,
+        None => overview.centres(input, settings)?,
     };
     // Weights must go to the nearest of the centres as they will be restored.
     let mut centres = widen(dtype, &narrow(&centres, dtype));

@@ -1,4 +1,5 @@
-//! Encoding a chunk.
+//! Encoding a chunk, in three calls: `stage` measures it in steps, `choose_indices` quantizes it,
+//! and `code` entropy-codes the indices.
 
 use super::classes::{Classes, Columns};
 use super::head::Head;
@@ -6,10 +7,12 @@ use super::round::{self, Round};
 use super::rows::{self, by_column};
 use super::transform::Transform;
 use super::viterbi::Viterbi;
+use super::viterbi::costs::Scales;
 use super::zeros::Zeros;
 use crate::codec::{Distortion, EncodeError, Encoder};
 use crate::common::scratch::Scratch;
 use crate::entropy::bits::BitWriter;
+use crate::entropy::math::EIGHTHS;
 use crate::entropy::padded;
 use crate::tensor::Layout;
 use crate::{Dtype, simd};
@@ -25,14 +28,41 @@ pub(crate) struct UniformEncoder {
     pub(super) squares: Option<Vec<f32>>,
 }
 
-/// Values in steps, and their classes. Both buffers are padded with zeros.
-struct Staged<'a> {
-    values: Scratch<f32>,
-    class_of: Scratch<u8>,
+/// A chunk that is ready to be quantized. Both buffers are [`padded`] with zeros.
+pub(super) struct Staged<'a> {
+    /// The number of its first value in the tensor.
+    pub start: u64,
+    pub len: usize,
+    /// In steps. Choosing indices leaves each one's squared error in its place.
+    pub values: Scratch<f32>,
+    pub class_of: Scratch<u8>,
+    pub scales: Scales,
+    /// The sum of the weights' squares.
+    pub signal: f64,
     classes: Classes<'a>,
-    /// The base-2 logarithm of the first class's mean magnitude.
-    first_scale: f64,
-    signal: f64,
+    /// Listed only where the transform would disturb them.
+    zeros: Option<Zeros>,
+}
+
+impl Staged<'_> {
+    /// Whether the weights are all zeros that the transform would disturb. They need no indices.
+    pub fn is_blank(&self) -> bool {
+        self.zeros.as_ref().is_some_and(|zeros| zeros.0.first() == Some(&(0..self.len)))
+    }
+
+    /// The index of each value, [`padded`] with zeros.
+    pub fn choose_indices(&mut self) -> Scratch<i32> {
+        let mut chosen = Scratch::new(padded(self.len));
+        let (values, indices) = (&mut self.values[..], &mut chosen[..]);
+        if self.classes.contexts().trellis {
+            let (classes, len, scales) = (&self.class_of[..], self.len, self.scales);
+            simd::run(Viterbi { values, indices, classes, len, scales });
+        } else {
+            simd::run(Round { values, indices });
+        }
+        chosen[self.len..].fill(0);
+        chosen
+    }
 }
 
 impl UniformEncoder {
@@ -42,14 +72,18 @@ impl UniformEncoder {
         Self {
             dtype: layout.dtype,
             columns: Columns::new(&head, layout),
-            inverses: head.column_scales.as_ref().map(|levels| by_column(levels.powers(inverse))),
+            inverses: head
+                .column_scales
+                .as_ref()
+                .map(|logarithms| by_column(logarithms.powers(inverse))),
             squares: transform.factors().map(|factors| factors.iter().map(|f| f * f).collect()),
             transform,
             head,
         }
     }
 
-    fn stage(&self, start: u64, weights: &[u8]) -> Result<Staged<'_>, EncodeError> {
+    /// Measures the `weights` from number `start` on in steps, and sorts them into classes.
+    pub(super) fn stage(&self, start: u64, weights: &[u8]) -> Result<Staged<'_>, EncodeError> {
         let len = weights.len() / self.dtype.size();
         let (mut values, mut class_of) = (Scratch::new(padded(len)), Scratch::new(padded(len)));
         let signal = self.transform.forward(start, weights, &mut values);
@@ -61,11 +95,31 @@ impl UniformEncoder {
             Classes::fit(&self.columns, self.inverses.as_deref(), (start, len), &values);
         classes.fill(0, &mut class_of[..len]);
         class_of[len..].fill(0);
-        Ok(Staged { values, class_of, classes, first_scale, signal })
+        let growth = classes.contexts().spacing as f32 / EIGHTHS as f32;
+        let scales = Scales { first: first_scale as f32, growth };
+        let zeros = self.head.moves_zeros().then(|| Zeros::find(self.dtype, weights));
+        Ok(Staged { start, len, values, class_of, scales, signal, classes, zeros })
+    }
+
+    /// Appends the chunk that holds `indices` to `out`. Any indices will do whose magnitudes are
+    /// under `INDEX_LIMIT`. They are [`padded`] with zeros, and serve as working memory.
+    pub(super) fn code(&self, staged: &Staged<'_>, indices: &mut [i32], out: &mut Vec<u8>) {
+        // An empty chunk stands for zeros.
+        let all_zero = self.head.means.is_none() && indices.iter().all(|&index| index == 0);
+        if all_zero || staged.is_blank() {
+            return;
+        }
+        let mut bits = BitWriter::new(out);
+        if let Some(zeros) = &staged.zeros {
+            zeros.write(&mut bits);
+        }
+        staged.classes.write(&mut bits);
+        let contexts = staged.classes.contexts();
+        self.head.coder.encode_in(contexts, (indices, &staged.class_of), staged.len, out);
     }
 
     /// The sum of `errors`, which are squares in steps, in the weights' own unit.
-    fn noise(&self, start: u64, len: usize, errors: &[f32]) -> f64 {
+    pub(super) fn noise(&self, start: u64, len: usize, errors: &[f32]) -> f64 {
         let segments = self.transform.segments(start, len);
         let sums = rows::sums(segments.clone(), errors, self.squares.as_deref());
         let steps = segments.map(|segment| f64::from(self.transform.step(segment.row)));
@@ -84,33 +138,13 @@ impl Encoder for UniformEncoder {
         weights: &[u8],
         out: &mut Vec<u8>,
     ) -> Result<Distortion, EncodeError> {
-        let len = weights.len() / self.dtype.size();
-        let Staged { mut values, class_of, classes, first_scale, signal } =
-            self.stage(start, weights)?;
-        let zeros = self.head.moves_zeros().then(|| Zeros::find(self.dtype, weights));
-        if zeros.as_ref().is_some_and(|zeros| zeros.0.first() == Some(&(0..len))) {
+        let mut staged = self.stage(start, weights)?;
+        if staged.is_blank() {
             return Ok(Distortion::default());
         }
-
-        let (contexts, mut buffer) = (classes.contexts(), Scratch::new(padded(len)));
-        let (values, indices) = (&mut values[..], &mut buffer[..]);
-        if contexts.trellis {
-            let scales = (first_scale as f32, contexts.spacing as f32 / 8.0);
-            simd::run(Viterbi { values, indices, classes: &class_of, len, scales });
-        } else {
-            simd::run(Round { values, indices });
-        }
-        indices[len..].fill(0);
-        let distortion = Distortion { signal, noise: self.noise(start, len, values) };
-        // An empty chunk stands for zeros.
-        if self.head.means.is_some() || indices.iter().any(|&index| index != 0) {
-            let mut bits = BitWriter::new(out);
-            if let Some(zeros) = zeros {
-                zeros.write(&mut bits);
-            }
-            classes.write(&mut bits);
-            self.head.coder.encode_in(contexts, (indices, &class_of), len, out);
-        }
-        Ok(distortion)
+        let mut indices = staged.choose_indices();
+        let noise = self.noise(staged.start, staged.len, &staged.values);
+        self.code(&staged, &mut indices, out);
+        Ok(Distortion { signal: staged.signal, noise })
     }
 }

@@ -1,7 +1,9 @@
 //! What is stored once for a tensor.
 
+use std::ops::RangeInclusive;
+
 use super::kernels::KERNEL;
-use super::levels::{FACTOR_RANGE, Levels, SCALE_RANGE};
+use super::logarithms::{FACTOR_RANGE, Logarithms, SCALE_RANGE};
 use crate::common::error::require;
 use crate::common::wire::{Put, Reader};
 use crate::entropy::INDEX_LIMIT;
@@ -12,6 +14,11 @@ use crate::{Coder, Result};
 
 /// The unit of the means is within this many eighths of an octave of a step.
 pub(super) const MEAN_UNIT_RANGE: i32 = 8 * 21;
+
+/// Bits in the field that names the entropy coder.
+const CODER_BITS: u32 = 2;
+/// The row lengths at which rows and columns can each have a scale.
+const REGULAR_ROWS: RangeInclusive<u64> = 8..=1 << 16;
 
 /// What is taken off each column before quantizing, in steps.
 #[derive(Clone)]
@@ -35,15 +42,15 @@ pub(super) struct Head {
     pub trellis: bool,
     /// Whether each run of nine weights is transformed as a 3×3 kernel.
     pub kernels: bool,
-    pub row_factors: Option<Levels>,
-    pub column_factors: Option<Levels>,
-    pub column_scales: Option<Levels>,
+    pub row_factors: Option<Logarithms>,
+    pub column_factors: Option<Logarithms>,
+    pub column_scales: Option<Logarithms>,
     pub means: Option<Means>,
 }
 
-/// Whether the rows are of a length at which rows and columns can each have a scale.
+/// Whether there are several rows, of a length at which each column can have a scale.
 pub(super) fn has_columns(layout: Layout) -> bool {
-    (8..=1 << 16).contains(&layout.row_len) && layout.row_len < layout.len
+    REGULAR_ROWS.contains(&layout.row_len) && layout.row_len < layout.len
 }
 
 impl Head {
@@ -56,11 +63,11 @@ impl Head {
         let mut out = Vec::new();
         out.put_fixed(self.step);
         let mut bits = BitWriter::new(&mut out);
-        bits.bits(self.coder as u32, 2);
+        bits.bits(self.coder as u32, CODER_BITS);
         bits.flag(self.trellis);
         bits.flag(self.kernels);
-        for levels in [&self.row_factors, &self.column_factors, &self.column_scales] {
-            Levels::write(levels.as_ref(), &mut bits);
+        for logarithms in [&self.row_factors, &self.column_factors, &self.column_scales] {
+            Logarithms::write(logarithms.as_ref(), &mut bits);
         }
         bits.flag(self.means.is_some());
         if let Some(means) = &self.means {
@@ -78,12 +85,12 @@ impl Head {
         let mut bits = BitReader::new(reader.0);
         let mut head = Self {
             step,
-            coder: Coder::from_id(bits.bits(2)? as u8)?,
+            coder: Coder::from_id(bits.bits(CODER_BITS)? as u8)?,
             trellis: bits.flag()?,
             kernels: bits.flag()?,
-            row_factors: Levels::read(&mut bits, rows, FACTOR_RANGE)?,
-            column_factors: Levels::read(&mut bits, columns, FACTOR_RANGE)?,
-            column_scales: Levels::read(&mut bits, columns, SCALE_RANGE)?,
+            row_factors: Logarithms::read(&mut bits, rows, FACTOR_RANGE)?,
+            column_factors: Logarithms::read(&mut bits, columns, FACTOR_RANGE)?,
+            column_scales: Logarithms::read(&mut bits, columns, SCALE_RANGE)?,
             means: None,
         };
         if bits.flag()? {

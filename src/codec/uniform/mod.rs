@@ -12,7 +12,7 @@ mod estimate;
 mod fit;
 mod head;
 mod kernels;
-mod levels;
+mod logarithms;
 mod round;
 mod rows;
 #[cfg(all(test, feature = "cli"))]

@@ -10,7 +10,7 @@ use super::*;
 use crate::cli::measure::laplacian;
 use crate::codec::{Decoder, Distortion, Encoder, Input, Output};
 use crate::common::source::Memory;
-use crate::simd::same_on_every_level;
+use crate::simd::same_on_every_back_end;
 use crate::tensor::Layout;
 use crate::{Dtype, Progress, Result};
 
@@ -80,8 +80,8 @@ fn each_weight_gets_the_step_of_its_row_and_column() {
         let values = laplacian(rows * columns, 20.0, 3);
         let settings =
             with_factors(rows, columns, Settings { trellis: false, ..Settings::new(0.5) });
-        let coded = same_on_every_level(|| Coded::new(&values, columns, &settings));
-        let restored = same_on_every_level(|| coded.decode().unwrap());
+        let coded = same_on_every_back_end(|| Coded::new(&values, columns, &settings));
+        let restored = same_on_every_back_end(|| coded.decode().unwrap());
         for (i, (value, restored)) in values.iter().zip(restored).enumerate() {
             let step = 0.5 * 2_f32.powi((i / columns % 5 + i % columns % 5) as i32 - 6);
             assert_eq!(restored, (value / step).round_ties_even() * step);
@@ -110,7 +110,7 @@ fn size_and_error_are_predicted_and_reported() {
             let estimator =
                 with_input(&values, columns, |input| Estimator::new(input, &settings)).unwrap();
             for step in [0.02, 0.1, 0.4] {
-                let coded = same_on_every_level(|| {
+                let coded = same_on_every_back_end(|| {
                     Coded::new(&values, columns, &Settings { step, ..settings.clone() })
                 });
                 let noise = squared_error(&values, &coded.decode().unwrap());
@@ -151,7 +151,7 @@ fn damage_gives_an_error_or_what_the_reference_decoder_gives() {
                 2 => bytes[at..].fill(0),
                 _ => bytes[at] ^= 1 << rng.random_range(0..8),
             }
-            match same_on_every_level(|| damaged.decode().ok()) {
+            match same_on_every_back_end(|| damaged.decode().ok()) {
                 Some(_) => accepted += 1,
                 None => refused += 1,
             }

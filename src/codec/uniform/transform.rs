@@ -41,7 +41,7 @@ impl Transform {
             factors: head
                 .column_factors
                 .as_ref()
-                .map(|levels| by_column(levels.powers(|f| f as f32))),
+                .map(|logarithms| by_column(logarithms.powers(|f| f as f32))),
             means: head.means.as_ref().map(|means| by_column(means.iter())),
             kernels: head.kernels,
         }

@@ -29,12 +29,12 @@ pub fn decode(chunk: &[u8], contexts: impl Contexts, out: &mut [i32]) -> Result<
 fn values(body: &[u8], mut tracker: Tracker, mut contexts: impl Contexts, out: &mut [i32]) -> bool {
     let (mut banks, mut reader, mut signs) = (Banks::new(), Reader::new(body), Signs::default());
     let mut scale = if out.is_empty() { 1.0 } else { contexts.scale(0) };
-    let mut level = tracker.level(scale);
+    let mut band = tracker.band(scale);
     for at in 0..out.len() {
-        let bank = &mut banks.by_level[level][usize::from(contexts.quantizer(&out[..at]))];
+        let bank = &mut banks.by_band[band][usize::from(contexts.quantizer(&out[..at]))];
         // Most values end in a mispredicted branch. Work begun before it survives it.
         let next_scale = contexts.scale((at + 1).min(out.len() - 1));
-        level = tracker.next_level(next_scale);
+        band = tracker.next_band(next_scale);
         let (mut value, mut magnitude) = (0, 0);
         if reader.decision(&mut bank.nonzero[signs.last_was_nonzero()]) {
             let negative = reader.toss_up(&mut banks.negative[signs.last_three()]);

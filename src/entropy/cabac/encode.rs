@@ -27,8 +27,7 @@ fn write(values: &[i32], contexts: &[Context], window: u8, exponent: u8, out: &m
     let mut writer = Writer::new(&mut words, &mut plain);
     let mut signs = Signs::default();
     for (&value, &context) in values.iter().zip(contexts) {
-        let bank =
-            &mut banks.by_level[tracker.level(context.scale)][usize::from(context.quantizer)];
+        let bank = &mut banks.by_band[tracker.band(context.scale)][usize::from(context.quantizer)];
         let magnitude = value.unsigned_abs();
         tracker.observe(magnitude, context.scale);
         let nonzero = &mut bank.nonzero[signs.last_was_nonzero()];

@@ -8,10 +8,10 @@ pub(super) const RUN: usize = 24;
 pub(super) const PREFIX: usize = 32;
 
 /// Expected magnitudes are told apart by half octaves, from 2⁻³ up.
-const LEVELS: usize = 64;
-const LEVEL_ZERO: u32 = 0.125_f32.to_bits() >> 22;
+const BANDS: usize = 64;
+const BAND_ZERO: u32 = 0.125_f32.to_bits() >> 22;
 /// Up to here the flags count by ones; the stride then doubles with each octave.
-const LAST_UNIT_LEVEL: usize = 10;
+const LAST_UNIT_BAND: usize = 10;
 
 /// The adaptive probability of one kind of decision.
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ impl Probability {
     }
 }
 
-/// The probabilities for one level of expected magnitude under one quantizer.
+/// The probabilities for one band of expected magnitude under one quantizer.
 #[derive(Clone, Copy)]
 pub(super) struct Bank {
     /// The base-2 logarithm of the distance between "greater than" flags.
@@ -56,10 +56,10 @@ pub(super) struct Bank {
 }
 
 impl Bank {
-    /// Starts from a geometric distribution of the level's mean.
-    fn new(level: usize) -> Self {
-        let shift = (level.saturating_sub(LAST_UNIT_LEVEL).div_ceil(2)) as u32;
-        let sixteenths = (2 + level as u64 % 2) << (level / 2);
+    /// Starts from a geometric distribution of the band's mean.
+    fn new(band: usize) -> Self {
+        let shift = (band.saturating_sub(LAST_UNIT_BAND).div_ceil(2)) as u32;
+        let sixteenths = (2 + band as u64 % 2) << (band / 2);
         // A value that gets far past the mean is likely to go on.
         let greater = |flag| Probability::odds((sixteenths >> shift).max(4 * flag as u64), 16);
         Self {
@@ -71,7 +71,7 @@ impl Bank {
 }
 
 pub(super) struct Banks {
-    pub by_level: [[Bank; 2]; LEVELS],
+    pub by_band: [[Bank; 2]; BANDS],
     /// By the last three signs, which reach the row above in a 3×3 kernel.
     pub negative: [Probability; 64],
     pub prefix: [Probability; PREFIX],
@@ -80,7 +80,7 @@ pub(super) struct Banks {
 impl Banks {
     pub fn new() -> Self {
         Self {
-            by_level: std::array::from_fn(|level| [Bank::new(level); 2]),
+            by_band: std::array::from_fn(|band| [Bank::new(band); 2]),
             negative: [Probability::odds(1, 1); 64],
             prefix: [Probability::odds(1, 1); PREFIX],
         }
@@ -124,14 +124,14 @@ impl Tracker {
     }
 
     #[inline(always)]
-    pub fn level(&self, scale: f32) -> usize {
-        level_of(self.mean * scale)
+    pub fn band(&self, scale: f32) -> usize {
+        band_of(self.mean * scale)
     }
 
-    /// What [`Self::level`] will be after the next observation, whatever that is.
+    /// What [`Self::band`] will be after the next observation, whatever that is.
     #[inline(always)]
-    pub fn next_level(&self, scale: f32) -> usize {
-        level_of(self.next * scale)
+    pub fn next_band(&self, scale: f32) -> usize {
+        band_of(self.next * scale)
     }
 
     /// What is averaged. The sixteenth keeps the mean off the subnormals.
@@ -152,6 +152,6 @@ impl Tracker {
 }
 
 #[inline(always)]
-fn level_of(expected: f32) -> usize {
-    ((expected.to_bits() >> 22).saturating_sub(LEVEL_ZERO) as usize).min(LEVELS - 1)
+fn band_of(expected: f32) -> usize {
+    ((expected.to_bits() >> 22).saturating_sub(BAND_ZERO) as usize).min(BANDS - 1)
 }

@@ -4,13 +4,13 @@ use std::sync::Mutex;
 
 use super::grid::{Grid, Located};
 use super::lloyd::split_worst;
+use super::overview::{Overview, blocks};
 use super::points::Points;
-use super::survey::{Survey, blocks};
 use crate::Result;
 use crate::codec::Input;
 use crate::common::scratch::Scratch;
 
-impl Survey {
+impl Overview {
     pub fn points(&self, input: &Input<'_>) -> Result<Points> {
         let (points, blur) = histogram(input, self.grid)?;
         let mut rough = vec![0, points.values.len()];

@@ -3,14 +3,14 @@
 mod grid;
 mod histogram;
 mod lloyd;
+mod overview;
 mod points;
 mod regroup;
 mod start;
-mod survey;
 
 pub(super) use grid::{Grid, Located};
+pub(super) use overview::{Overview, blocks};
 use points::Points;
-pub(super) use survey::{Survey, blocks};
 
 use super::Settings;
 use crate::codec::{EncodeError, Input};
@@ -86,9 +86,9 @@ pub(crate) fn cluster_each(
     starts: &[Settings],
 ) -> Result<Vec<Clustering>, EncodeError> {
     let finest = starts.iter().max_by_key(|start| (!start.regroup, start.clusters));
-    let survey = Survey::new(input, finest.unwrap_or(&Settings::default()))?;
-    let points = survey.points(input)?;
-    let middle = survey.grid.middle();
+    let overview = Overview::new(input, finest.unwrap_or(&Settings::default()))?;
+    let points = overview.points(input)?;
+    let middle = overview.grid.middle();
     let placed = |distances: &[f64]| distances.iter().map(|distance| middle + distance).collect();
     let describe = |Solution { start, cuts, iterations, converged }| Clustering {
         start: placed(&start),
@@ -128,7 +128,7 @@ fn solve(points: &Points, settings: &Settings) -> Solution {
     Solution { start, cuts, iterations, converged }
 }
 
-impl Survey {
+impl Overview {
     /// The rising centres for a tensor with more distinct values than clusters.
     pub fn centres(&self, input: &Input<'_>, settings: &Settings) -> Result<Vec<f32>> {
         let points = self.points(input)?;

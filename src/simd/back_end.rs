@@ -19,32 +19,33 @@ pub enum SimdLevel {
     Avx512,
 }
 
-const LEVELS: [SimdLevel; 3] = [SimdLevel::Portable, SimdLevel::Avx2, SimdLevel::Avx512];
+const BACK_ENDS: [SimdLevel; 3] = [SimdLevel::Portable, SimdLevel::Avx2, SimdLevel::Avx512];
 
-/// The level that the environment selects, or the value that it holds in error.
+/// The back end that the environment selects, or the value that it holds in error.
 static INITIAL: LazyLock<Result<SimdLevel, String>> = LazyLock::new(|| {
     let wanted = std::env::var("DUSQ_SIMD").unwrap_or_default();
     SimdLevel::available()
-        .filter(|level| wanted.is_empty() || level.to_string() == wanted)
+        .filter(|back_end| wanted.is_empty() || back_end.to_string() == wanted)
         .last()
         .ok_or(wanted)
 });
 
-/// An index into `LEVELS`, or out of its range until a level is forced.
+/// An index into `BACK_ENDS`, or out of its range until a back end is forced.
 static FORCED: AtomicU8 = AtomicU8::new(u8::MAX);
 
 impl SimdLevel {
-    /// The levels that this CPU can run, slowest first.
+    /// The back ends that this CPU can run, slowest first.
     pub fn available() -> impl Iterator<Item = Self> {
-        LEVELS.into_iter().filter(|level| level.is_supported())
+        BACK_ENDS.into_iter().filter(|back_end| back_end.is_supported())
     }
 
-    /// The level in use. Fails if `DUSQ_SIMD` names none that this CPU can run.
+    /// The back end in use. Fails if `DUSQ_SIMD` names none that this CPU can run.
     pub fn current() -> Result<Self> {
         match &*INITIAL {
             Ok(_) => Ok(Self::active()),
             Err(wanted) => {
-                let names: Vec<_> = Self::available().map(|level| level.to_string()).collect();
+                let names: Vec<_> =
+                    Self::available().map(|back_end| back_end.to_string()).collect();
                 Err(Error::InvalidArgument(format!(
                     "DUSQ_SIMD is {wanted:?}, but this CPU offers {}",
                     names.join(", ")
@@ -53,7 +54,7 @@ impl SimdLevel {
         }
     }
 
-    /// Makes the whole process use this level, for tests and benchmarks.
+    /// Makes the whole process use this back end, for tests and benchmarks.
     pub fn force(self) -> Result<()> {
         if !self.is_supported() {
             return Err(Error::InvalidArgument(format!("this CPU has no {self}")));
@@ -63,7 +64,7 @@ impl SimdLevel {
     }
 
     pub(super) fn active() -> Self {
-        let forced = LEVELS.get(usize::from(FORCED.load(Ordering::Relaxed)));
+        let forced = BACK_ENDS.get(usize::from(FORCED.load(Ordering::Relaxed)));
         *forced.or(INITIAL.as_ref().ok()).unwrap_or(&Self::Portable)
     }
 
@@ -73,7 +74,7 @@ impl SimdLevel {
             Self::Avx2 => super::avx2::is_supported(),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => super::avx512::is_supported(),
-            level => level == Self::Portable,
+            other => other == Self::Portable,
         }
     }
 }

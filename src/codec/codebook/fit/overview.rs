@@ -28,7 +28,7 @@ pub fn blocks(dtype: Dtype, values: &[u8], mut each: impl FnMut(&[f32])) {
 }
 
 /// What the first pass finds.
-pub struct Survey {
+pub struct Overview {
     pub grid: Grid,
     pub clusters: usize,
     pub extent: Extent,
@@ -36,7 +36,7 @@ pub struct Survey {
     pub distinct: Option<Vec<f32>>,
 }
 
-impl Survey {
+impl Overview {
     pub fn new(input: &Input<'_>, settings: &Settings) -> Result<Self, EncodeError> {
         let clusters = settings.clusters;
         let too_many = AtomicBool::new(false);

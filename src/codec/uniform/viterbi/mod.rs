@@ -1,0 +1,116 @@
+//! Choosing indices by the Viterbi algorithm, on a trellis in each lane.
+//!
+//! It takes values in steps and leaves their squared errors in their place. Path costs are 16-bit
+//! words, so one vector carries 32 trellises.
+
+pub(super) mod costs;
+pub(super) mod paths;
+
+use std::hint::black_box;
+
+use costs::{Aim, Scales, nearest, quarters};
+use paths::{Costs, cheapest, extend, reduce, starting_in, step_back};
+
+use crate::common::scratch::Scratch;
+use crate::entropy::lanes::Lanes;
+use crate::simd::{Kernel, LANES, Simd};
+
+/// Steps of the trellis after which each lane commits to its best path.
+const WINDOW: usize = 1024;
+/// Steps between two reductions of the path costs. The best path cannot overflow in so few.
+const STRETCH: usize = 64;
+
+/// All three slices are padded.
+pub(super) struct Viterbi<'a> {
+    pub values: &'a mut [f32],
+    pub indices: &'a mut [i32],
+    pub classes: &'a [u8],
+    pub len: usize,
+    pub scales: Scales,
+}
+
+impl Kernel for Viterbi<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(mut self, s: S) {
+        let lanes = Lanes::of(self.len);
+        let steps = self.len.div_ceil(lanes.count);
+        // The high words serve the next vector of lanes, or repeat the low ones if there is none.
+        let partner = if lanes.count > LANES { LANES } else { 0 };
+        let mut choices = Scratch::<Costs<S, 2>>::new(WINDOW.min(steps));
+        let mut branches = [[s.splat_i(0); 4]; STRETCH];
+        for group in (0..lanes.count).step_by(2 * LANES) {
+            let mut states = [0; 2 * LANES];
+            for window in (0..steps).step_by(WINDOW) {
+                let choices = &mut choices[..WINDOW.min(steps - window)];
+                let first = window * lanes.count + group;
+                let mut paths = starting_in::<S>(&states);
+                let mut spare = paths;
+                for (stretch, choices) in choices.chunks_mut(STRETCH).enumerate() {
+                    for (step, costs) in branches[..choices.len()].iter_mut().enumerate() {
+                        let at = first + (stretch * STRETCH + step) * lanes.count;
+                        let low = self.aim(s, at);
+                        let high = if partner == 0 { low } else { self.aim(s, at + partner) };
+                        *costs = quarters(s, low, high);
+                    }
+                    // Two steps a turn let the two arrays of costs swap roles without a copy.
+                    // `black_box` keeps them in memory, as there are too few registers for them.
+                    let (pairs, rest) = choices.as_chunks_mut();
+                    for (branches, [first, second]) in
+                        branches.as_chunks::<2>().0.iter().zip(&mut *pairs)
+                    {
+                        *first = extend(s, &paths, &branches[0], &mut spare);
+                        *second = extend(s, black_box(&spare), &branches[1], &mut paths);
+                        black_box(&mut paths);
+                    }
+                    if let [last] = rest {
+                        *last = extend(s, &paths, &branches[2 * pairs.len()], &mut spare);
+                        paths = spare;
+                    }
+                    reduce::<S>(&mut paths);
+                }
+                states = cheapest::<S>(&paths);
+                for word in 0..=partner / LANES {
+                    let ends = std::array::from_fn(|lane| states[2 * lane + word].into());
+                    self.trace(s, choices, word, (first + word * LANES, lanes), s.load_i(&ends));
+                }
+            }
+        }
+    }
+}
+
+impl Viterbi<'_> {
+    /// The aims of the values from number `at` on. Their magnitudes wait in `indices`.
+    #[inline(always)]
+    fn aim<S: Simd>(&mut self, s: S, at: usize) -> Aim<S> {
+        let classes = s.widen_u8(s.read(self.classes, at));
+        let aim = Aim::new(s, s.read(self.values, at), classes, self.scales);
+        s.write(aim.magnitude, self.indices, at);
+        aim
+    }
+
+    /// Follows the `choices` of one `word` back from `state`, and writes indices and errors.
+    #[inline(always)]
+    fn trace<S: Simd>(
+        &mut self,
+        s: S,
+        choices: &[Costs<S, 2>],
+        word: usize,
+        (first, lanes): (usize, Lanes),
+        mut state: S::I32,
+    ) {
+        let in_use = s.gt_i(s.load_i(&lanes.in_use()), s.splat_i(0));
+        for (step, choices) in choices.iter().enumerate().rev() {
+            let (odd, parity);
+            (state, odd, parity) = step_back(s, choices, word, state);
+            let at = first + step * lanes.count;
+            let (value, aim) = (s.read(self.values, at), s.read(self.indices, at));
+            let (index, point) = nearest(s, aim, odd, parity);
+            let error = s.sub(s.abs(value), s.to_f32(point));
+            let index = s.negate_where(s.bits(value), index);
+            s.write(s.select(in_use, s.mul(error, error), value), self.values, at);
+            s.write(s.select_i(in_use, index, aim), self.indices, at);
+        }
+    }
+}
