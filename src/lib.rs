@@ -25,7 +25,7 @@ mod tensor;
 pub mod theory;
 mod threads;
 
-pub use archive::{Archive, Limits, Prefetch, Tensor, decode, decode_into};
+pub use archive::{Archive, Limits, Prefetch, Tensor, TensorMut, decode, decode_into};
 pub use codec::Codec;
 pub use codec::codebook::{Clustering, Settings as CodebookSettings, cluster};
 pub use common::dtype::{Dtype, Element};

@@ -6,7 +6,7 @@ use super::frame::SIGNATURE_LEN;
 use super::limits::{Limits, Total};
 use crate::common::error::require;
 use crate::common::wire::{Put, Reader};
-use crate::delta::Form;
+use crate::delta::{Chunk, Form};
 use crate::tensor::manifest::{FileEntry, FileKind, MOST_DIMENSIONS, Manifest, Part};
 use crate::tensor::{CHUNK_LEN, Layout};
 use crate::{Codec, Dtype, Error, Result};
@@ -18,6 +18,8 @@ const BLOB_ALLOWANCE: u64 = 1 << 16;
 const BLOB_GROWTH: u64 = 32;
 
 const DELTA: u8 = 0x80;
+/// With [`DELTA`]: each chunk says what form it has.
+const FORMS: u8 = 0x40;
 const TENSOR: u8 = 1;
 const BIG_ENDIAN: u8 = 2;
 const TRANSPOSED: u8 = 4;
@@ -38,6 +40,8 @@ pub(crate) struct Stream {
     pub codec: Codec,
     /// The name of the base's tensor that this is a difference from.
     pub base: Option<String>,
+    /// Whether it is a delta whose chunks do not say their form, as the first release wrote them.
+    pub bare: bool,
     pub head: Blob,
     pub chunks: Vec<Blob>,
 }
@@ -54,6 +58,11 @@ impl Stream {
         Form::new(self.layout.dtype, self.codec.is_lossy(), self.base.is_some())
     }
 
+    /// One of a delta's chunks.
+    pub fn open_delta<'a>(&self, chunk: &'a [u8]) -> Result<Chunk<'a>> {
+        Chunk::open(self.form(), self.bare, chunk)
+    }
+
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         std::iter::once(&self.head).chain(&self.chunks)
     }
@@ -64,7 +73,7 @@ impl Stream {
 
     fn write(&self, out: &mut Vec<u8>) {
         out.put_fixed([
-            self.codec as u8 | if self.base.is_some() { DELTA } else { 0 },
+            self.codec as u8 | if self.base.is_some() { DELTA | FORMS } else { 0 },
             self.layout.dtype as u8,
         ]);
         out.put_varint(self.layout.len / self.layout.row_len);
@@ -83,7 +92,8 @@ impl Stream {
     /// Blobs follow each other from `offset`, so none can overlap another.
     fn read(reader: &mut Reader<'_>, offset: &mut u64, decoded: &mut Total) -> Result<Self> {
         let code: u8 = reader.fixed()?;
-        let (codec, dtype) = (Codec::from_code(code & !DELTA)?, read_dtype(reader)?);
+        let flags = if code & DELTA != 0 { code & (DELTA | FORMS) } else { 0 };
+        let (codec, dtype) = (Codec::from_code(code & !flags)?, read_dtype(reader)?);
         let (rows, row_len) = (reader.varint()?, reader.varint()?);
         let size = rows.checked_mul(row_len).and_then(|len| len.checked_mul(dtype.size() as u64));
         let size = size
@@ -107,7 +117,7 @@ impl Stream {
         let starts = (0..layout.len).step_by(CHUNK_LEN);
         let chunks = starts.map(|start| blob((layout.len - start).min(CHUNK_LEN as u64)));
         let chunks = chunks.collect::<Result<_>>()?;
-        Ok(Self { layout, codec, base, head, chunks })
+        Ok(Self { layout, codec, base, bare: flags == DELTA, head, chunks })
     }
 }
 

@@ -14,7 +14,6 @@ use crate::codec::{Decoder, Output};
 use crate::common::error::require;
 use crate::common::scratch::Scratch;
 use crate::common::source::{Bytes, Source};
-use crate::common::wire::Reader;
 use crate::delta::Base;
 use crate::tensor::convert::convert;
 use crate::tensor::manifest::Part;
@@ -113,26 +112,21 @@ impl<'a> Streams<'a> {
     pub fn check_chunk(&self, id: usize, chunk: usize) -> Result<u64> {
         let stream = &self.index.streams[id];
         let values = stream.layout.chunk(chunk);
-        let len = (values.end - values.start) as usize;
+        let mut out =
+            Scratch::new((values.end - values.start) as usize * stream.layout.dtype.size());
         if stream.base.is_some() && self.base.is_none() {
-            let decoder = self.decoder(id, None)?;
-            let blob = self.blob(stream.chunks[chunk], true, None)?;
-            let mut reader = Reader(&blob);
-            reader.fixed::<u64>()?;
-            let mut coded = Scratch::new(len * stream.form().coded().size());
-            decoder.decode(values.start, reader.0, Output::cached(&mut coded))?;
+            // Whether a chunk decodes does not depend on its base's values.
+            let ((decoder, blob), mut blank) =
+                (self.load(id, chunk, None)?, Scratch::new(out.len()));
+            blank.fill(0);
+            stream.open_delta(&blob)?.restore(&*decoder, values.start, &blank, &mut out)?;
         } else {
-            self.decode_chunk(
-                id,
-                chunk,
-                None,
-                Output::cached(&mut Scratch::new(len * stream.layout.dtype.size())),
-            )?;
+            self.decode_chunk(id, chunk, None, Output::cached(&mut out))?;
         }
-        Ok((len * stream.layout.dtype.size()) as u64)
+        Ok(out.len() as u64)
     }
 
-    fn decode_chunk(
+    pub fn decode_chunk(
         &self,
         id: usize,
         chunk: usize,
@@ -140,24 +134,26 @@ impl<'a> Streams<'a> {
         out: Output<'_>,
     ) -> Result<()> {
         let stream = &self.index.streams[id];
-        let (form, values) = (stream.form(), stream.layout.chunk(chunk));
-        // The head comes first, since reading a window's last chunk frees it.
-        let decoder = self.decoder(id, fetch)?;
-        let blob = self.blob(stream.chunks[chunk], true, fetch)?;
-        let mut reader = Reader(&blob);
-        if form.is_identity() {
-            return decoder.decode(values.start, reader.0, out);
-        }
-        let base = match &stream.base {
-            Some(name) => {
-                self.base_values(name, stream.layout.dtype, values.clone(), reader.fixed()?)?
-            }
-            None => Bytes::Borrowed(&[]),
+        let (values, (decoder, blob)) = (stream.layout.chunk(chunk), self.load(id, chunk, fetch)?);
+        let Some(name) = &stream.base else {
+            return stream.form().decode(&*decoder, values.start, &blob, out);
         };
-        let mut coded = Scratch::new((values.end - values.start) as usize * form.coded().size());
-        decoder.decode(values.start, reader.0, Output::cached(&mut coded))?;
-        form.restore(&coded, &base, out.bytes);
-        Ok(())
+        let delta = stream.open_delta(&blob)?;
+        let base = self.base_values(name, stream.layout.dtype, values.clone(), delta.base_hash)?;
+        delta.restore(&*decoder, values.start, &base, out.bytes)
+    }
+
+    /// A chunk's decoder and bytes. The head comes first, since reading a window's last chunk frees it.
+    pub fn load(
+        &self,
+        id: usize,
+        chunk: usize,
+        fetch: Option<&Fetch>,
+    ) -> Result<(Arc<dyn Decoder>, Bytes<'_>)> {
+        Ok((
+            self.decoder(id, fetch)?,
+            self.blob(self.index.streams[id].chunks[chunk], true, fetch)?,
+        ))
     }
 
     fn base_values(
@@ -173,9 +169,14 @@ impl<'a> Streams<'a> {
                 "this archive is a delta, and needs its base, {needed:?}"
             )));
         };
-        base.find(name, dtype, values, hash)?.ok_or_else(|| {
-            Error::Base(format!("wrong base: the archive was made from {needed:?}, and this one lacks or differs in {name:?}"))
-        })
+        base.find(name, dtype, values, hash)?.ok_or_else(|| self.wrong_base(name))
+    }
+
+    pub fn wrong_base(&self, tensor: &str) -> Error {
+        Error::Base(format!(
+            "wrong base: the archive was made from {:?}, and this one lacks or differs in {tensor:?}",
+            self.index.base_name
+        ))
     }
 
     fn kept_decoder(&self, id: usize) -> &KeptDecoder {

@@ -2,18 +2,24 @@
 
 use std::marker::PhantomData;
 
+use super::word::{with_word, words};
+use super::zeros::Zeros;
 use crate::Dtype;
 use crate::common::scratch::Scratch;
 use crate::simd::{self, F32, Float, Kernel, Simd, with_float};
 use crate::tensor::Layout;
 use crate::tensor::convert::convert;
 
+/// A lossless delta lists its zeros if pruning made one of this many values zero.
+const PRUNED: usize = 256;
+
 /// Lossy codecs see f64 and differences as f32. A lossless one sees the difference of the bit
-/// patterns, folded so that small changes of either sign are small unsigned integers.
+/// patterns, folded so that small changes of either sign are small unsigned integers. Where a
+/// value is zero there is no difference, since the chunk lists its zeros.
 #[derive(Clone, Copy)]
 pub(crate) struct Form {
-    dtype: Dtype,
-    lossy: bool,
+    pub(super) dtype: Dtype,
+    pub(super) lossy: bool,
     pub delta: bool,
 }
 
@@ -43,33 +49,85 @@ impl Form {
 
     /// Makes what the codec sees. `base` is in the tensor's dtype, and is ignored unless a delta.
     pub fn prepare(self, values: &[u8], base: &[u8], out: &mut [u8]) {
-        match (self.lossy, self.dtype) {
-            (false, _) => bits::<false>(self.dtype.size(), values, base, out),
-            (true, Dtype::F64) if self.delta => {
-                let mut difference = Scratch::new(values.len());
-                zip_with(values, base, &mut difference, |value: f64, base: f64| value - base);
-                narrow(&difference, out);
-            }
-            (true, Dtype::F64) => narrow(values, out),
-            (true, dtype) => with_float!(dtype, T => {
-                simd::run(Combine::<T, T, F32, false> { values, base, out, types: PhantomData });
-            }),
-        }
+        self.subtract(values, base, out);
     }
 
-    /// The inverse of [`Self::prepare`].
-    pub fn restore(self, coded: &[u8], base: &[u8], out: &mut [u8]) {
-        match (self.lossy, self.dtype) {
-            (false, _) => bits::<true>(self.dtype.size(), coded, base, out),
+    /// As [`Self::prepare`]. It returns the zeros, if they are needed to restore the values.
+    pub(super) fn subtract(self, values: &[u8], base: &[u8], out: &mut [u8]) -> Option<Zeros> {
+        let size = self.dtype.size();
+        let has_zeros = match (self.lossy, self.dtype) {
+            (false, dtype) => {
+                bits::<false>(size, values, base, out);
+                dtype.is_float() && newly_zero(size, values, base) * PRUNED >= values.len() / size
+            }
             (true, Dtype::F64) if self.delta => {
+                let mut difference = Scratch::new(values.len());
+                let subtract =
+                    |value: f64, base: f64| if value == 0.0 { 0.0 } else { value - base };
+                zip_with(values, base, &mut difference, subtract);
+                narrow(&difference, out);
+                words(values).any(|value: f64| value == 0.0)
+            }
+            (true, Dtype::F64) => {
+                narrow(values, out);
+                false
+            }
+            (true, dtype) => with_float!(dtype, T => {
+                simd::run(Combine::<T, T, F32, false> { values, base, out, types: PhantomData })
+            }),
+        };
+        let zeros = has_zeros.then(|| Zeros::find(size, values, base, !self.lossy))?;
+        if !self.lossy {
+            bits::<false>(size, values, &pruned(size, base, &zeros), out);
+        }
+        Some(zeros)
+    }
+
+    /// What a decoder will give for `values`, if a lossy codec gives it `coded`.
+    pub fn restore(self, coded: &[u8], values: &[u8], base: &[u8], out: &mut [u8]) {
+        let zeros = self.delta.then(|| Zeros::find(self.dtype.size(), values, base, false));
+        self.add(coded, base, zeros.as_ref(), out);
+    }
+
+    /// The inverse of [`Self::subtract`].
+    pub(super) fn add(self, coded: &[u8], base: &[u8], zeros: Option<&Zeros>, out: &mut [u8]) {
+        let size = self.dtype.size();
+        match (self.lossy, self.dtype) {
+            (false, _) => {
+                let pruned = zeros.map(|zeros| pruned(size, base, zeros));
+                return bits::<true>(size, coded, pruned.as_deref().unwrap_or(base), out);
+            }
+            (true, Dtype::F64) if !self.delta => drop(convert(Dtype::F32, coded, Dtype::F64, out)),
+            (true, Dtype::F64) => {
                 zip_with(coded, base, out, |change: f32, base: f64| base + f64::from(change))
             }
-            (true, Dtype::F64) => drop(convert(Dtype::F32, coded, Dtype::F64, out)),
             (true, dtype) => with_float!(dtype, T => {
                 simd::run(Combine::<F32, T, T, true> { values: coded, base, out, types: PhantomData });
             }),
         }
+        zeros.inspect(|zeros| zeros.impose(size, base, out));
     }
+}
+
+/// The base with the zeros in it.
+fn pruned(size: usize, base: &[u8], zeros: &Zeros) -> Scratch {
+    let mut pruned = Scratch::new(base.len());
+    pruned.copy_from_slice(base);
+    zeros.impose(size, base, &mut pruned);
+    pruned
+}
+
+/// The number of floats that are zero where their base is not.
+fn newly_zero(size: usize, values: &[u8], base: &[u8]) -> usize {
+    simd::vectorized(
+        #[inline(always)]
+        move || {
+            with_word!(size, W => {
+                let pairs = words::<W>(values).zip(words::<W>(base));
+                pairs.map(|(value, base)| u32::from((value << 1 == 0) & (base << 1 != 0))).sum::<u32>()
+            })
+        },
+    ) as usize
 }
 
 /// f64 as f32. Values that f32 cannot hold become non-finite, so the tensor is kept exact.
@@ -101,29 +159,21 @@ fn zip_with<A: bytemuck::Pod, B: bytemuck::Pod>(
 
 /// Makes or undoes the differences of bit patterns of `size` bytes.
 fn bits<const RESTORE: bool>(size: usize, values: &[u8], base: &[u8], out: &mut [u8]) {
-    macro_rules! fold {
-        ($word:ty) => {
-            zip_with(values, base, out, |value: $word, base: $word| {
+    simd::vectorized(
+        #[inline(always)]
+        move || {
+            with_word!(size, W => zip_with(values, base, out, |value: W, base: W| {
                 if RESTORE {
                     return base.wrapping_add(value >> 1 ^ (value & 1).wrapping_neg());
                 }
                 let change = value.wrapping_sub(base);
-                change << 1 ^ (change >> (<$word>::BITS - 1)).wrapping_neg()
-            })
-        };
-    }
-    simd::vectorized(
-        #[inline(always)]
-        move || match size {
-            1 => fold!(u8),
-            2 => fold!(u16),
-            4 => fold!(u32),
-            _ => fold!(u64),
+                change << 1 ^ (change >> (W::BITS - 1)).wrapping_neg()
+            }));
         },
     );
 }
 
-/// `values ± base`, each in its own type.
+/// `values ± base`, each in its own type. A subtraction says whether any value was zero.
 struct Combine<'a, V, B, O, const ADD: bool> {
     values: &'a [u8],
     base: &'a [u8],
@@ -133,29 +183,41 @@ struct Combine<'a, V, B, O, const ADD: bool> {
 
 impl<V: Float, B: Float, O: Float, const ADD: bool> Combine<'_, V, B, O, ADD> {
     #[inline(always)]
-    fn combine<S: Simd>(s: S, values: S::F32, base: S::F32) -> S::F32 {
-        if ADD { O::saturate(s, s.add(values, base)) } else { s.sub(values, base) }
+    fn combine<S: Simd>(s: S, values: S::F32, base: S::F32, least: &mut S::I32) -> S::F32 {
+        if ADD {
+            return O::saturate(s, s.add(values, base));
+        }
+        let magnitudes = s.bits(s.abs(values));
+        *least = s.min_i(*least, magnitudes);
+        s.select(s.gt_i(magnitudes, s.splat_i(0)), s.sub(values, base), s.splat(0.0))
     }
 }
 
 impl<V: Float, B: Float, O: Float, const ADD: bool> Kernel for Combine<'_, V, B, O, ADD> {
-    type Output = ();
+    type Output = bool;
 
     #[inline(always)]
-    fn run<S: Simd>(self, s: S) {
+    fn run<S: Simd>(self, s: S) -> bool {
         let (values, base) =
             (self.values.chunks_exact(V::VECTOR), self.base.chunks_exact(B::VECTOR));
+        let (left, mut least) = (values.remainder(), s.splat_i(1));
         let rest = Self::combine(
             s,
-            V::load_partial(s, values.remainder()),
+            V::load_partial(s, left),
             B::load_partial(s, base.remainder()),
+            &mut least,
         );
+        // The padding's zeros do not count.
+        let ends_with_zeros = s.lanes_i(least)[..left.len() / V::SIZE].contains(&0);
+        least = s.splat_i(1);
         let mut out = self.out.chunks_exact_mut(O::VECTOR);
         for (index, ((values, base), out)) in values.zip(base).zip(&mut out).enumerate() {
             simd::prefetch(values, 8 << 10);
             simd::prefetch_page(self.values, index * V::VECTOR);
-            O::store(s, Self::combine(s, V::load(s, values, 0), B::load(s, base, 0)), out, 0);
+            let (values, base) = (V::load(s, values, 0), B::load(s, base, 0));
+            O::store(s, Self::combine(s, values, base, &mut least), out, 0);
         }
         O::store_partial(s, rest, out.into_remainder());
+        ends_with_zeros || s.lanes_i(least).contains(&0)
     }
 }

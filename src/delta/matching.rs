@@ -14,7 +14,7 @@ const MOST_CANDIDATES: usize = 64;
 
 struct Candidate<'a> {
     tensor: BaseTensor<'a>,
-    folder: &'a [u8],
+    file: &'a FileEntry,
     /// Components dropped from its name.
     dropped: usize,
 }
@@ -28,11 +28,7 @@ impl<'a> Matcher<'a> {
             for (dropped, name) in endings(&part.name).enumerate() {
                 let candidates = by_name.entry(name).or_default();
                 if dropped == 0 || candidates.len() < MOST_CANDIDATES {
-                    candidates.push(Candidate {
-                        tensor: base.base_tensor(id),
-                        folder: file.folder(),
-                        dropped,
-                    });
+                    candidates.push(Candidate { tensor: base.base_tensor(id), file, dropped });
                 }
             }
         }
@@ -40,7 +36,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// The tensor with the same row shape whose name differs by the shortest prefix, in the same
-    /// folder if there is a choice. Whether its values are close is for the plan to judge.
+    /// file or folder if there is a choice. Whether its values are close is for the plan to judge.
     pub fn find(&self, file: &FileEntry, part: &Part) -> Option<BaseTensor<'a>> {
         if !(8..=64).contains(&part.dtype.bits()) {
             return None;
@@ -57,22 +53,29 @@ impl<'a> Matcher<'a> {
                     && tensor.part.dtype.converts_to(part.dtype)
                     && fits(tensor.part)
             });
-            Some(
-                candidates
-                    .min_by_key(|candidate| (candidate.dropped, candidate.folder != file.folder()))?
-                    .tensor,
-            )
+            let distance = |candidate: &&Candidate<'_>| {
+                let other = candidate.file;
+                (candidate.dropped, other.folder() != file.folder(), other.path != file.path)
+            };
+            Some(candidates.min_by_key(distance)?.tensor)
         })
     }
 }
 
-/// A name, then the name without its first component, and so on. Older checkpoints call a norm's
-/// parameters gamma and beta, which loaders rename.
+/// The ends of names that loaders rename, each with the end that it is matched as: a norm's
+/// parameters in older checkpoints, and the two spellings of weight normalization.
+const RENAMED: [(&str, &str); 4] = [
+    (".gamma", ".weight"),
+    (".beta", ".bias"),
+    (".parametrizations.weight.original0", ".weight_g"),
+    (".parametrizations.weight.original1", ".weight_v"),
+];
+
+/// A name, then the name without its first component, and so on.
 fn endings(name: &str) -> impl Iterator<Item = String> {
-    let name = match name.rsplit_once('.') {
-        Some((module, "gamma")) => format!("{module}.weight"),
-        Some((module, "beta")) => format!("{module}.bias"),
-        _ => name.to_owned(),
-    };
+    let dotted = format!(".{name}");
+    let renamed =
+        RENAMED.iter().find_map(|(old, new)| Some(format!("{}{new}", dotted.strip_suffix(old)?)));
+    let name = renamed.unwrap_or(dotted).split_off(1);
     successors(Some(name), |name| Some(name.split_once('.')?.1.to_owned())).take(LONGEST_PREFIX + 1)
 }

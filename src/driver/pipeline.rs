@@ -8,12 +8,11 @@ use std::cell::Cell;
 use super::schedule::Schedule;
 use crate::archive::{Stream, Writer, checksum};
 use crate::codec::{Distortion, EncodeError, Encoder, fitting};
-use crate::common::wire::Put;
 use crate::plan::items::{Item, KEPT_DECODED, View};
 use crate::plan::{Choice, Plan};
 use crate::tensor::CHUNK_LEN;
 use crate::threads::parallel;
-use crate::{Codec, Progress, Result, delta};
+use crate::{Codec, Progress, Result};
 
 /// A batch ends at this many items, which bounds the encoders' memory, or at this many bytes, so
 /// that what was read or decoded while fitting is still in memory for encoding.
@@ -191,8 +190,7 @@ impl Chunk<'_> {
         let Job { item, view, encoder, .. } = self.job;
         let range = item.layout.chunk(self.index);
         self.bytes.clear();
-        let values = view.values(range.clone(), |base| self.bytes.put_fixed(delta::hash(base)))?;
-        let distortion = fitting(encoder.encode(range.start, &values, &mut self.bytes))?;
+        let distortion = fitting(view.encode(&**encoder, range.clone(), &mut self.bytes))?;
         self.outcome = distortion.map(|distortion| (checksum(&self.bytes), distortion));
         progress.advance((range.end - range.start) * item.layout.dtype.size() as u64).map(|()| self)
     }
@@ -217,7 +215,7 @@ impl Output<'_, '_> {
             let base = job.view.base().map(|base| base.part.name.clone());
             let chunks = Vec::with_capacity(layout.chunk_count());
             self.open = Some((
-                Stream { layout, codec: job.codec, base, head, chunks },
+                Stream { layout, codec: job.codec, base, bare: false, head, chunks },
                 Distortion::default(),
             ));
         }

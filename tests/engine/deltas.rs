@@ -11,7 +11,7 @@ use crate::common::{
 use crate::reference;
 
 /// The tensor after a change of a twentieth of its deviation: 26 dB.
-fn tuned(tensor: &TestTensor, seed: u64) -> TestTensor {
+pub fn tuned(tensor: &TestTensor, seed: u64) -> TestTensor {
     let mut values = tensor.values();
     let change = laplacian(values.len(), 0.001, 1000 + seed);
     values.iter_mut().zip(change).for_each(|(value, change)| *value += change);

@@ -10,3 +10,4 @@ mod deltas;
 mod float_mode;
 mod library;
 mod remote;
+mod updates;

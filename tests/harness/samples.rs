@@ -139,15 +139,27 @@ fn deltas() -> Vec<Sample> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("base.dusq");
     std::fs::write(&path, base()).unwrap();
-    let delta = |((&codec, dtype), rows): ((&Codec, Dtype), u64)| {
+    let delta = |codec: Codec, dtype: Dtype, rows: u64, tune: fn(usize, f32, f32) -> f32| {
         let [base, change] = [2, 3].map(|seed| Weights::Plain.generate(&[rows, 20], seed));
-        let tuned: Vec<_> = base.iter().zip(change).map(|(a, b)| a + b / 20.0).collect();
+        let tuned: Vec<_> =
+            (0..base.len()).map(|at| tune(at, base[at], change[at] / 20.0)).collect();
         let clusters = (codec == Codec::Codebook).then_some(4);
         let options = Options { base: vec![path.clone()], clusters, ..Options::new(codec) };
-        (format!("delta-{codec}"), encode(&tuned, dtype, &[rows, 20], &options))
+        encode(&tuned, dtype, &[rows, 20], &options)
     };
-    let dtypes = [Dtype::BF16, Dtype::F32, Dtype::F16, Dtype::F64];
-    Codec::ALL.iter().zip(dtypes).zip([12, 14, 12, 12]).map(delta).collect()
+    let all = |_, base, change| base + change;
+    let few = |at, base, change| if at % 37 == 3 { base + change } else { base };
+    let pruned = |at, base, change| (base + change) * f32::from(at % 3 != 0);
+    let deltas = [
+        ("lossless", delta(Codec::Lossless, Dtype::BF16, 12, all)),
+        ("dual", delta(Codec::Dual, Dtype::F32, 14, all)),
+        ("uniform", delta(Codec::Uniform, Dtype::F16, 12, all)),
+        ("codebook", delta(Codec::Codebook, Dtype::F64, 12, all)),
+        ("few-changes", delta(Codec::Lossless, Dtype::F32, 12, few)),
+        ("pruned-lossless", delta(Codec::Lossless, Dtype::BF16, 12, pruned)),
+        ("pruned-dual", delta(Codec::Dual, Dtype::F32, 12, pruned)),
+    ];
+    deltas.map(|(name, archive)| (format!("delta-{name}"), archive)).into()
 }
 
 /// The archive of the file or folder at `path`, in memory.

@@ -82,7 +82,7 @@ fn heads_and_chunks_cut_short_behind_right_checksums_are_refused() {
         let (head, chunk) = (sound.streams[0].head.len(), sound.streams[0].chunks[0].len());
         // An empty chunk is a valid one of zeros under the uniform codec, with or without a hash.
         let lengths = (0..head).map(|len| (len, chunk)).chain((1..chunk).map(|len| (head, len)));
-        for (head, chunk) in lengths.filter(|&(_, len)| len != 8 || name != "delta-uniform") {
+        for (head, chunk) in lengths.filter(|&(_, len)| len != 9 || name != "delta-uniform") {
             let mut cut = sound.clone();
             cut.streams[0].head.truncate(head);
             cut.streams[0].chunks[0].truncate(chunk);

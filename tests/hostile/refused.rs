@@ -120,6 +120,7 @@ fn codecs() -> Vec<Refused> {
     let step = |name, at: usize, step: f32| {
         from(name, &|s| s.head[at..at + 4].copy_from_slice(&step.to_le_bytes()))
     };
+    let delta = |name, rest: &[u8]| from(name, &|s| drop(s.chunks[0].splice(8.., rest.to_vec())));
     let longer = |name| from(name, &|s| s.chunks[0].push(0));
     let lossless = |chunk: &[u8]| changed(plain(), |f| f.streams[0].chunks = vec![chunk.to_vec()]);
     // A plain head. In the chunk, bit 0 says "one class", and the rest is the index coder's.
@@ -155,6 +156,11 @@ fn codecs() -> Vec<Refused> {
         ("lossless-unknown-form", lossless(&[99]), "unknown form"),
         ("lossless-palette-index-out-of-range", lossless(&[3, 0, 7, 1, 1]), "palette index"),
         ("lossless-frame-too-short", lossless(&short_frame), "wrong length"),
+        ("delta-unknown-form", delta("delta-lossless", &[9]), "form that is unknown"),
+        ("delta-changes-under-a-lossy-codec", delta("delta-dual", &[1, 0]), "does not suit"),
+        ("delta-change-past-the-end", delta("delta-lossless", &[1, 1, 0, 0, 0, 0xf0, 0xff, 0x3f]), "outside its chunk"),
+        ("delta-changes-too-wide", delta("delta-lossless", &[1, 1, 16, 16, 1]), "changes is out of range"),
+        ("delta-zeros-past-the-end", delta("delta-dual", &[2, 4, 1, 2, 0, 1]), "zeros lie outside"),
         ("delta-of-another-base", from("delta-dual", &|s| s.chunks[0][0] ^= 1), "wrong base"),
     ]
 }

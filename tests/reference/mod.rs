@@ -6,6 +6,7 @@
 
 pub mod cabac;
 pub mod codebook;
+pub mod delta;
 pub mod dual;
 pub mod lossless;
 pub mod rans;
@@ -128,7 +129,7 @@ pub fn decode(archive: &[u8], base: &dyn Fn(&str) -> Vec<u8>) -> Vec<Part> {
 
 fn stream(index: &mut Cursor, payload: &mut Cursor, base: &dyn Fn(&str) -> Vec<u8>) -> Vec<u8> {
     let (code, dtype, rows, row_len) = (index.u8(), index.u8(), index.varint(), index.varint());
-    let (codec, size) = (code % 128, BITS[usize::from(dtype)] / 8);
+    let (codec, size) = (code % 64, BITS[usize::from(dtype)] / 8);
     let base = (code >= 128).then(|| base(&index.string()));
     let mut blob = || {
         let bytes = payload.take(index.varint());
@@ -153,28 +154,7 @@ fn stream(index: &mut Cursor, payload: &mut Cursor, base: &dyn Fn(&str) -> Vec<u
         let base = &base[start * size..][..len * size];
         assert_eq!(crc(base, 64, 0x9a6c_9329_ac4b_c9b5), Cursor(chunk.bytes).uint(8), "wrong base");
         chunk.bytes = &chunk.bytes[8..];
-        if codec == 0 {
-            let folded = lossless::decode(Chunk { dtype: 4 + size.ilog2() as u8, ..chunk });
-            for (z, base) in folded.chunks(size).zip(base.chunks(size)) {
-                let (z, base) = (Cursor(z).uint(size), Cursor(base).uint(size));
-                let bits = if z % 2 == 0 {
-                    base.wrapping_add(z / 2)
-                } else {
-                    base.wrapping_sub(z / 2 + 1)
-                };
-                out.extend(&bits.to_le_bytes()[..size]);
-            }
-            continue;
-        }
-        for (x, base) in lossy(codec, chunk).into_iter().zip(base.chunks(size)) {
-            let (x, bits) = (x.clamp(f32::MIN, f32::MAX), Cursor(base).uint(size));
-            out.extend(match dtype {
-                F32 => finish(x + f32::from_bits(bits as u32), dtype),
-                F16 => finish(x + f16::from_bits(bits as u16).to_f32(), dtype),
-                BF16 => finish(x + bf16::from_bits(bits as u16).to_f32(), dtype),
-                _ => (f64::from(x) + f64::from_bits(bits)).to_le_bytes().to_vec(),
-            });
-        }
+        out.extend(delta::decode(codec, chunk, code < 192, dtype, base));
     }
     out
 }

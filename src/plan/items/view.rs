@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Item;
-use crate::codec::Input;
+use crate::codec::{Distortion, EncodeError, Encoder, Input};
 use crate::common::source::{Bytes, Source};
 use crate::delta::{BaseTensor, Form};
 use crate::{Progress, Result};
@@ -22,19 +22,23 @@ impl<'a> View<'a> {
         self.item.base.filter(|_| self.form.delta)
     }
 
-    /// A range of values. `inspect` is shown those of the base, if this is a delta.
-    pub fn values(&self, values: Range<u64>, inspect: impl FnOnce(&[u8])) -> Result<Bytes<'a>> {
+    /// Appends the chunk of these values, as the archive holds it.
+    pub fn encode(
+        &self,
+        encoder: &dyn Encoder,
+        values: Range<u64>,
+        out: &mut Vec<u8>,
+    ) -> Result<Distortion, EncodeError> {
+        let (own, base) = self.operands(values.clone())?;
+        self.form.encode(encoder, values.start, (&own, &base), out)
+    }
+
+    /// A range of the item's values, and of its base's if this is a delta.
+    fn operands(&self, values: Range<u64>) -> Result<(Bytes<'a>, Bytes<'a>)> {
         let Item { layout, start, source, .. } = *self.item;
         let own = source.read(layout.bytes(start + values.start..start + values.end))?;
-        if self.form.is_identity() {
-            return Ok(own);
-        }
-        let base = self.base().map(|base| base.read(values.clone(), layout.dtype)).transpose()?;
-        base.as_deref().map(inspect);
-        Bytes::compute((values.end - values.start) * self.form.coded().size() as u64, |out| {
-            self.form.prepare(&own, base.as_deref().unwrap_or_default(), out);
-            Ok(())
-        })
+        let base = self.base().map(|base| base.read(values, layout.dtype)).transpose()?;
+        Ok((own, base.unwrap_or(Bytes::Borrowed(&[]))))
     }
 }
 
@@ -45,6 +49,13 @@ impl Source for View<'_> {
 
     fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
         let size = self.form.coded().size() as u64;
-        self.values(range.start / size..range.end / size, |_| ())
+        let (own, base) = self.operands(range.start / size..range.end / size)?;
+        if self.form.is_identity() {
+            return Ok(own);
+        }
+        Bytes::compute(range.end - range.start, |out| {
+            self.form.prepare(&own, &base, out);
+            Ok(())
+        })
     }
 }

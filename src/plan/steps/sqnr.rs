@@ -69,7 +69,7 @@ fn noise(trial: &Trial<'_>, stepping: &Stepping) -> Result<Option<f64>> {
             let base =
                 item.base.filter(|_| delta).map(|base| base.read(range, dtype)).transpose()?;
             let mut restored = Scratch::new(original.len());
-            form.restore(&decoded, base.as_deref().unwrap_or_default(), &mut restored);
+            form.restore(&decoded, &original, base.as_deref().unwrap_or_default(), &mut restored);
             decoded = restored;
         }
         let mut errors = floats(dtype, &decoded);
