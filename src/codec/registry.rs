@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Decoder, EncodeError, Encoder, Input, Stepping, codebook, dual, lossless, uniform};
+use crate::entropy::math::log2;
 use crate::tensor::Layout;
 use crate::{Dtype, Error, Result};
 
@@ -93,6 +94,20 @@ impl Method {
     /// suits only a small difference.
     pub fn is_coarse(&self) -> bool {
         matches!(self, Self::Dual(_))
+    }
+
+    /// About the most bits a value that it takes, for values whose mean square `power` gives.
+    pub fn most_bits(&self, power: impl FnOnce() -> Result<f64>) -> Result<f64> {
+        /// The entropy of a Gaussian at a step of its deviation.
+        const GAUSSIAN_BITS: f64 = 2.1;
+        Ok(match self {
+            Self::Lossless => f64::INFINITY,
+            Self::Dual(_) => dual::MOST_BITS,
+            Self::Uniform(stepping) => {
+                GAUSSIAN_BITS + log2((power()?.sqrt() / stepping.step).clamp(1.0, f64::MAX))
+            }
+            Self::Codebook(settings) => log2(settings.clusters as f64),
+        })
     }
 
     /// Its steps, if it has any. An [`Estimator`](super::Estimator) can then predict its size.

@@ -12,7 +12,6 @@ pub(super) fn streams(items: &[Item<'_>], forecasts: &[Forecast]) -> Vec<Stream>
     let mut stream = |item: &Item<'_>, forecast: &Forecast| {
         let (bytes, count) = (forecast.cost.bytes as u64, item.layout.chunk_count() as u64);
         let base = item.base.filter(|_| forecast.delta).map(|base| base.part.name.clone());
-        let base_hash = if base.is_some() { size_of::<u64>() as u64 } else { 0 };
         // Made-up checksums keep the index as hard to compress as the real one.
         let mut blob = |len: u64| {
             seed = checksum(&seed.to_le_bytes());
@@ -20,7 +19,7 @@ pub(super) fn streams(items: &[Item<'_>], forecasts: &[Forecast]) -> Vec<Stream>
         };
         let head = blob(u64::from(forecast.codec.is_lossy()));
         let rest = bytes.saturating_sub(head.len.into());
-        let chunks = (0..count).map(|chunk| blob(base_hash + (rest + chunk) / count)).collect();
+        let chunks = (0..count).map(|chunk| blob((rest + chunk) / count)).collect();
         Stream { layout: item.layout, codec: forecast.codec, base, bare: false, head, chunks }
     };
     items.iter().zip(forecasts).map(|(item, forecast)| stream(item, forecast)).collect()

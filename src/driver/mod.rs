@@ -6,7 +6,7 @@ mod report;
 mod schedule;
 mod size;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 pub use report::{PlannedTensor, Report};
@@ -18,7 +18,7 @@ use crate::options::Checked;
 use crate::output::OutputFile;
 use crate::plan::{DEFAULT_LEVEL, Forecast, Plan, items};
 use crate::simd::StandardFloats;
-use crate::{Checkpoint, Element, Options, Result, SimdLevel};
+use crate::{Checkpoint, Element, Error, Options, Result, SimdLevel};
 
 /// Compresses the checkpoint `src` into the archive `dst`, which appears whole or not at all.
 ///
@@ -49,6 +49,11 @@ pub fn encode_into<T: Element>(
 }
 
 impl Checkpoint<'_> {
+    /// Has it compressed as a delta on `base`, which may be tensors in memory.
+    pub fn with_base(self, base: Self) -> Self {
+        Self { base: Some(Box::new(base)), ..self }
+    }
+
     /// Compresses it into the archive `dst`, which appears whole or not at all.
     pub fn compress(&self, dst: impl AsRef<Path>, options: &Options) -> Result<Report> {
         self.write_file(dst.as_ref(), &Checked::new(options)?)
@@ -57,43 +62,49 @@ impl Checkpoint<'_> {
     fn write_file(&self, dst: &Path, options: &Checked<'_>) -> Result<Report> {
         let base = open_base(options.given)?;
         if options.given.dry_run {
-            return self.write(base.as_ref(), options, &mut dry_run::Discard);
+            return self.write(base, options, &mut dry_run::Discard);
         }
+        let bases = base.iter().chain(self.base.as_deref());
         let inputs: Vec<_> =
-            base.iter().flat_map(|base| &base.origins).chain(&self.origins).cloned().collect();
+            bases.flat_map(|base| &base.origins).chain(&self.origins).cloned().collect();
         let mut output = OutputFile::create(dst, options.given.force, &inputs)?;
-        let report = self.write(base.as_ref(), options, &mut output)?;
+        let report = self.write(base, options, &mut output)?;
         output.commit().map(|()| report)
     }
 
     /// Compresses it into an archive in memory, replacing the contents of `out`.
     pub fn encode_into(&self, options: &Options, out: &mut Vec<u8>) -> Result<Report> {
         out.clear();
-        self.write(open_base(options)?.as_ref(), &Checked::new(options)?, out)
+        self.write(open_base(options)?, &Checked::new(options)?, out)
     }
 
     /// Compresses it into the start of `out`, and returns the archive's length, or `None` if it
     /// does not fit.
     pub fn encode_into_slice(&self, options: &Options, out: &mut [u8]) -> Result<Option<usize>> {
         let mut sink = FixedSink { bytes: out, len: 0, overflowed: false };
-        let written = self.write(open_base(options)?.as_ref(), &Checked::new(options)?, &mut sink);
+        let written = self.write(open_base(options)?, &Checked::new(options)?, &mut sink);
         if sink.overflowed { Ok(None) } else { written.map(|_| Some(sink.len)) }
     }
 
     fn write(
         &self,
-        base: Option<&Checkpoint<'_>>,
+        opened: Option<Checkpoint<'_>>,
         checked: &Checked<'_>,
         sink: &mut dyn Sink,
     ) -> Result<Report> {
         let (started, options) = (Instant::now(), checked.given);
         let _mode = StandardFloats::enter();
         SimdLevel::current()?;
+        if opened.is_some() && self.base.is_some() {
+            return Err(Error::InvalidArgument("`base` names a second base".into()));
+        }
+        let base = opened.as_ref().or(self.base.as_deref());
+        let named = base.map(|base| base_name(options.base.first().or(base.origins.first())));
         let (items, contents) = items::collect(self, base, &options.progress)?;
-        let plan = Plan::new(&items, checked)?;
+        let plan = Plan::new(&items, checked, named.as_deref())?;
         let index = |streams: Vec<Stream>, place: &dyn Fn(usize) -> usize| {
             let uses_base = streams.iter().any(|stream| stream.base.is_some());
-            let base_name = if uses_base { base_name(&options.base[0]) } else { String::new() };
+            let base_name = named.clone().filter(|_| uses_base).unwrap_or_default();
             let places = |items: &Vec<usize>| items.iter().map(|&item| place(item)).collect();
             Index { base_name, streams, contents: contents.iter().map(places).collect() }
         };
@@ -133,7 +144,8 @@ fn open_base(options: &Options) -> Result<Option<Checkpoint<'static>>> {
 }
 
 /// The last component alone: the rest of a path says more of the user than of the base.
-fn base_name(path: &Path) -> String {
+fn base_name(path: Option<&PathBuf>) -> String {
+    let Some(path) = path else { return "tensors in memory".into() };
     let named = if path.file_name().is_some() {
         path.to_owned()
     } else {

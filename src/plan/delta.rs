@@ -17,10 +17,10 @@ const RELATED: f64 = 0.05;
 pub(super) fn decide(
     items: &[Item<'_>],
     kinds: &[Kind],
-    options: &Checked<'_>,
+    (options, base): (&Checked<'_>, Option<&str>),
     requests: &mut [Request],
 ) -> Result<Vec<bool>> {
-    let Some(base) = options.given.base.first() else { return Ok(vec![false; items.len()]) };
+    let Some(base) = base else { return Ok(vec![false; items.len()]) };
     let changes = parallel::map(items.iter().collect(), |item| match item.base {
         None => Ok(f64::INFINITY),
         Some(_) if item.layout.dtype.is_float() => item.change(&options.given.progress),

@@ -56,11 +56,12 @@ struct Entry<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(items: &'a [Item<'a>], options: &Checked<'a>) -> Result<Self> {
+    /// `base` is the base's name, if there is one.
+    pub fn new(items: &'a [Item<'a>], options: &Checked<'a>, base: Option<&str>) -> Result<Self> {
         let progress = &options.given.progress;
         let kinds = kind::classify(items, options)?;
         let mut requests = requests::assign(items, &kinds, options)?;
-        let deltas = delta::decide(items, &kinds, options, &mut requests)?;
+        let deltas = delta::decide(items, &kinds, (options, base), &mut requests)?;
 
         // A fixed method has no use for sensitivities, except to choose a delta's gain.
         let is_planned = requests.iter().any(|request| matches!(request, Request::Planned(..)));
@@ -74,7 +75,7 @@ impl<'a> Plan<'a> {
 
     /// What item `id` gets. `level` is for those that share a size.
     pub fn choice(&self, id: usize, level: f64) -> Result<Choice> {
-        let Entry { ref request, trial: Trial { item, delta, .. } } = self.entries[id];
+        let Entry { ref request, trial: ref trial @ Trial { item, delta, .. } } = self.entries[id];
         if self.is_settled(id)? {
             return Ok(self.exact_choice(id));
         }
@@ -85,6 +86,7 @@ impl<'a> Plan<'a> {
             return Ok(Choice { method: stepping.into(), delta });
         }
         let method = match *request {
+            Request::Fixed(ref method) if trial.exact_beats(method)? => Method::EXACT,
             Request::Fixed(ref method) if delta && method.is_coarse() => {
                 method.clone().with_gain(bias::coarse_gain(self.sensitivities.is_delicate(id)))
             }

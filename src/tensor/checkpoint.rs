@@ -20,6 +20,8 @@ pub struct Checkpoint<'a> {
     pub(crate) left_out: Vec<String>,
     /// What the user should know of how it was read.
     pub(crate) warnings: Vec<String>,
+    /// What it is to be stored as a delta on, in place of the base that options name.
+    pub(crate) base: Option<Box<Self>>,
 }
 
 impl<'a> Checkpoint<'a> {

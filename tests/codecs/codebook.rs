@@ -66,8 +66,10 @@ proptest! {
         let values = laplacian(len, 0.02, seed);
         let (_, mut restored) = round_trip(&values, dtype, &options);
         prop_assert!(sqnr(&values, &restored) > 0.0);
+        // Exact storage is used where it is smaller.
+        let is_exact = restored == crate::common::to_floats(&crate::common::to_bytes(&values, dtype), dtype);
         restored.sort_by(f32::total_cmp);
         restored.dedup();
-        prop_assert!(restored.len() <= clusters);
+        prop_assert!(restored.len() <= clusters || is_exact);
     }
 }

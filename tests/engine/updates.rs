@@ -55,8 +55,9 @@ fn two_of_four(at: usize) -> bool {
     [0b0011, 0b0101, 0b0110, 0b1001, 0b1010, 0b1100][random(at / 4) % 6] >> (at % 4) & 1 == 1
 }
 
-/// Patterns of pruning in rows of 577, each with the bits a weight that it may cost.
-const PATTERNS: [(fn(usize) -> bool, f64); 4] = [
+/// A pattern of pruning in rows of 577, with the bits a weight that it may cost.
+type Pattern = (fn(usize) -> bool, f64);
+const PATTERNS: [Pattern; 4] = [
     (two_of_four, 0.7),
     (|at| random(at).is_multiple_of(10), 0.52),
     (|at| at / 577 % 5 != 1, 0.05),
@@ -152,6 +153,43 @@ fn few_changes_of_any_width_take_about_their_entropy() {
             );
         }
     }
+}
+
+#[test]
+fn no_lossy_codec_is_used_where_lossless_is_smaller() {
+    let base = [TestTensor::weights("w", Dtype::BF16, &[500, 576], 1)];
+    let new = [nudged(&base[0], 67, 2)];
+    let exact = round_trip(&base, &new, Options::new(Codec::Lossless)).0;
+    let fine = Options { step: Some(1e-5), ..Options::default() };
+    for options in
+        [Options::new(Codec::Dual), Options::new(Codec::Codebook), Options::default(), fine]
+    {
+        let (archive, restored) = round_trip(&base, &new, options.clone());
+        let is_exact = restored[0].bytes == new[0].bytes;
+        assert!(archive.len() <= exact.len() && (is_exact || archive.len() < exact.len()));
+        assert!(is_exact || options.codec != Some(Codec::Dual));
+    }
+}
+
+#[test]
+fn a_size_is_met_with_the_zeros_counted() {
+    let base =
+        [1, 2].map(|seed| TestTensor::weights(&format!("w{seed}"), Dtype::F32, &[300, 576], seed));
+    let new = base.each_ref().map(|tensor| pruned(&tuned(tensor, 3), two_of_four));
+    let archive = round_trip(&base, &new, Options { bits: Some(2.5), ..Options::default() }).0;
+    assert!((2.47..=2.5).contains(&(8.0 * archive.len() as f64 / (600.0 * 576.0))));
+}
+
+#[test]
+fn a_base_may_be_in_memory() {
+    let old = TestTensor::weights("", Dtype::F32, &[9000], 1);
+    let new = nudged(&old, 100, 1000);
+    let [base, array] =
+        [&old, &new].map(|it| Checkpoint::from_array(it.dtype, &[9000], &it.bytes).unwrap());
+    let (mut update, mut values) = (Vec::new(), old.values());
+    array.with_base(base).encode_into(&Options::new(Codec::Lossless), &mut update).unwrap();
+    Archive::from_bytes(&update).unwrap().patch(&mut [TensorMut::new("", &mut values)]).unwrap();
+    assert!(values == new.values() && update.len() < 400);
 }
 
 fn patch(archive: &[u8], tensors: &mut [TestTensor]) -> dusq::Result<()> {

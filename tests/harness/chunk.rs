@@ -182,8 +182,12 @@ pub fn seeds(focus: Focus) -> Vec<Vec<u8>> {
                 let (options, values) =
                     (Options { bits, ..options.clone() }, kind.generate(shape, 1));
                 for dtype in dtypes {
-                    let case = Case::of(&samples::encode(&values, dtype, shape, &options));
-                    if !matches!(focus, Focus::Coder(_)) || case.suits_a_plain_head() {
+                    let archive = samples::encode(&values, dtype, shape, &options);
+                    let case = Case::of(&archive);
+                    // Exact storage is used where it is smaller.
+                    let used = Forged::parse(&archive).unwrap().streams[0].codec;
+                    let suits = !matches!(focus, Focus::Coder(_)) || case.suits_a_plain_head();
+                    if suits && Some(used) == options.codec.map(|codec| codec as u8) {
                         seeds.push(case.input());
                     }
                 }

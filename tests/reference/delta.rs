@@ -63,7 +63,7 @@ fn zeros(
 
 fn changed(rest: &mut Cursor, mut values: Vec<u64>) -> Vec<u64> {
     let count = rest.varint();
-    if count > 0 {
+    if let Some(spacing) = values.len().checked_div(count) {
         let (order, top) = (u64::from(rest.u8()), u64::from(rest.u8()));
         let (mut byte, mut read) = (0, 0);
         let mut bits = |count: u64| -> u64 {
@@ -74,7 +74,7 @@ fn changed(rest: &mut Cursor, mut values: Vec<u64>) -> Vec<u64> {
             };
             (0..count).map(bit).sum()
         };
-        let (mut mean, mut next) = (8 * (values.len() / count) as u64, 0);
+        let (mut mean, mut next) = (8 * spacing as u64, 0);
         for _ in 0..count {
             let shift = u64::from((mean / 8).max(1).ilog2());
             let quotient = (0..12).take_while(|_| bits(1) == 0).count() as u64;

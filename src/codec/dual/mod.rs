@@ -19,6 +19,8 @@ use crate::{Error, Result};
 
 /// Samples a block when the user names no size.
 pub(crate) const DEFAULT_BLOCK: usize = 128;
+/// Bits a sample, with any size of block.
+pub(crate) const MOST_BITS: f64 = 2.1;
 const BLOCKS: std::ops::RangeInclusive<usize> = 16..=4096;
 
 /// The published quantizer, for a source of deviation 1.

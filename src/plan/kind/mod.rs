@@ -27,7 +27,7 @@ pub(super) fn is_lone(items: &[Item<'_>]) -> bool {
 
 /// The kind of each item.
 pub(super) fn classify(items: &[Item<'_>], options: &Checked<'_>) -> Result<Vec<Kind>> {
-    if options.is_exact() && options.given.base.is_empty() {
+    if options.is_exact() && items.iter().all(|item| item.base.is_none()) {
         return Ok(vec![Kind::Exact; items.len()]);
     }
     let (lone, progress) = (is_lone(items), &options.given.progress);

@@ -37,12 +37,14 @@ struct Curve<'a> {
     coding: Coding,
     /// The bytes that each estimated bit a weight stands for.
     bytes_per_bit: f64,
+    /// The bytes that do not depend on the level.
+    framing: f64,
 }
 
 impl Curve<'_> {
     fn bytes(&self, level: f64) -> f64 {
         let bits = |_| self.estimator.at(self.steps.step(self.coding, level)).bits;
-        self.steps.rough_bits(level).map_or(f64::INFINITY, bits) * self.bytes_per_bit
+        self.steps.rough_bits(level).map_or(f64::INFINITY, bits) * self.bytes_per_bit + self.framing
     }
 }
 
@@ -86,7 +88,7 @@ impl Plan<'_> {
                 return Ok((self.forecast(id, DEFAULT_LEVEL)?, None));
             }
             let trial = &self.entries[id].trial;
-            let cost = Cost { bytes: trial.sampled_exact()?, ..Cost::default() };
+            let cost = Cost { bytes: trial.sampled_exact()? + trial.framing()?, ..Cost::default() };
             Ok((Forecast { codec: Codec::EXACT, delta: trial.delta, cost }, curve))
         })
         .map(Sizes)
@@ -143,7 +145,9 @@ impl Plan<'_> {
         let stepping = steps.at(coding, DEFAULT_LEVEL);
         let (estimator, len) =
             (self.entries[id].trial.estimator(&stepping)?, self.items[id].layout.len);
+        let framing = self.entries[id].trial.framing()?;
         Ok(estimator.map(|estimator| Curve {
+            framing,
             estimator,
             steps: steps.overall(),
             coding,
@@ -161,7 +165,7 @@ impl Plan<'_> {
         let cost = match estimate.filter(|estimate| estimate.bits >= FEWEST_ESTIMATED_BITS) {
             Some(Estimate { bits, mse }) => {
                 let distortion = Distortion { signal: 0.0, noise: mse * len };
-                Some(Cost { bytes: bits * len / 8.0, distortion })
+                Some(Cost { bytes: bits * len / 8.0 + trial.framing()?, distortion })
             }
             None if !method.is_lossy() => None,
             None => trial.encode(&method, 1)?,
