@@ -3,12 +3,13 @@
 import io
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from . import _native
-from ._options import Base, bases, parse
+from ._options import Base, bases
+from ._sources import Source, StorageOptions, read_whole
 from ._tensors import Bytes, Tensor, allocator, describe, is_plain
 
 # The C library keeps smaller blocks for reuse. A larger one is new pages, which are slow to touch.
@@ -18,32 +19,35 @@ _LARGEST_REUSED = 32 << 20
 def encode(array: Tensor, **options: Any) -> bytes:
     """Compress a NumPy array or a torch tensor into an archive of one tensor."""
     code, shape, values = describe(array)
-    parsed = parse(options)
     if values.size > _LARGEST_REUSED * (8 if options.get("codec") == "dual" else 1):
         # A stream that alone holds its bytes lends them for writing, and gives them up uncopied.
         stream = io.BytesIO(bytes(values.size * 9 // 8))
         out = np.frombuffer(stream.getbuffer(), np.uint8)
-        size = _native.encode_into(code, shape, values, parsed, out)
+        size = _native.encode_into(code, shape, values, options, out)
         del out
         if size is not None:
             stream.truncate(size)
             return stream.getvalue()
-    return _native.encode(code, shape, values, parsed)
+    return _native.encode(code, shape, values, options)
 
 
 def decode(
-    data: bytes | bytearray | memoryview | Bytes,
+    data: Source | Bytes,
     out: Tensor | None = None,
     *,
     framework: str = "np",
     base: Base = None,
     threads: int | None = None,
+    storage_options: StorageOptions = None,
 ) -> Tensor:
     """Decode what `encode` made into a new array of `framework`, or into `out`.
 
     `out` has the array's shape or is flat. For floats it may have any float type.
     """
-    archive = np.frombuffer(data, np.uint8)
+    try:
+        archive = np.frombuffer(data, np.uint8)  # type: ignore[arg-type]
+    except TypeError:
+        archive = np.frombuffer(read_whole(cast(Source, data), storage_options), np.uint8)
     if out is None:
         return _native.decode(archive, allocator(framework), bases(base), threads)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from ._options import StrPath, arguments, parse
+from ._options import StrPath
 from ._tensors import Bytes, Tensor, describe
 
 Report = dict[str, Any]
@@ -17,13 +17,13 @@ def compress(src: StrPath, dst: StrPath | None = None, **options: Any) -> Report
 
     Returns the report that `--json` prints. `dst` defaults to `NAME.dusq` beside `src`.
     """
-    report: Report = json.loads(_native.compress(src, dst, parse(options)))
+    report: Report = json.loads(_native.compress(src, dst, options))
     return report
 
 
 def decompress(src: StrPath, dst: StrPath | None = None, **options: Any) -> Path:
     """Restore an archive, as `dusq decompress` does, and return the path written."""
-    return _native.decompress(src, dst, arguments(options))
+    return _native.decompress(src, dst, options)
 
 
 def save_file(
@@ -36,8 +36,10 @@ def save_file(
 
     Like `safetensors`' own, it replaces the file, unless `force=False`.
     """
-    parsed = parse({"force": True, **options})
-    report: Report = json.loads(_native.save_file(*_described(tensors, metadata), filename, parsed))
+    options = {"force": True, **options}
+    report: Report = json.loads(
+        _native.save_file(*_described(tensors, metadata), filename, options)
+    )
     return report
 
 
@@ -45,7 +47,7 @@ def save(
     tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None, **options: Any
 ) -> bytes:
     """Return the bytes that `save_file` would write."""
-    return _native.save(*_described(tensors, metadata), parse(options))
+    return _native.save(*_described(tensors, metadata), options)
 
 
 def _described(

@@ -3,7 +3,6 @@
 import copy
 import math
 import operator
-import os
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _native
-from ._options import Base, StrPath, bases
-from ._tensors import Slabs, Tensor, allocator, reverse_axes
+from ._options import Base, bases
+from ._sources import Source, StorageOptions, locate
+from ._tensors import Slabs, Tensor, allocator, is_device, reverse_axes
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _SMALL_MODEL = 1 << 20
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     file: str
     name: str
     dtype: str
@@ -31,7 +31,7 @@ class _Entry(NamedTuple):
     transposed: bool
 
 
-def _by_key(entries: list[_Entry]) -> dict[str, _Entry]:
+def _by_key(entries: list[Entry]) -> dict[str, Entry]:
     """Names get their subfolder in front, or their file if that does not tell them apart."""
     keys = [f"{posixpath.dirname(e.file)}/{e.name}" if "/" in e.file else e.name for e in entries]
     counts = Counter(keys)
@@ -45,29 +45,31 @@ class safe_open:
     """An open archive, whose tensors are decoded as they are asked for. Threads can share it.
 
     `framework` is "np" or "pt", `device` is where torch tensors go, and `base` is a delta's base.
-    In place of a path, `filename` may be an archive's bytes.
+    In place of a path, `filename` may be an archive's bytes, a file object, an fsspec URL or a name
+    on the Hugging Face Hub. `storage_options` go to fsspec or to `hf_hub_download`.
     """
 
     def __init__(
         self,
-        filename: StrPath | bytes,
+        filename: Source,
         framework: str = "np",
         device: Any = "cpu",
         *,
         base: Base = None,
         threads: int | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
         self._allocate = allocator(framework)
         self._device = None if device == "cpu" else device
         if self._device is not None and self._allocate is allocator("np"):
             raise ValueError(f'NumPy arrays cannot be on the device {device!r}: use framework="pt"')
-        source = filename if isinstance(filename, bytes | bytearray) else os.fsdecode(filename)
+        source = locate(filename, storage_options)
         self._archive: _native.Archive | None = _native.Archive(source, bases(base), threads)
         if opaque := self._archive.opaque_files():
             raise _native.InputError(
                 f"{str(opaque[0])!r} is kept as plain bytes: decompress the archive to read it"
             )
-        self._entries = _by_key(list(map(_Entry._make, self._archive.entries())))
+        self._entries = _by_key(list(map(Entry._make, self._archive.entries())))
 
     def __enter__(self) -> "Self":
         return self
@@ -104,7 +106,7 @@ class safe_open:
             raise ValueError("the archive is closed")
         return self._archive
 
-    def _read(self, entries: Sequence[_Entry], rows: range | None = None) -> list[Tensor]:
+    def _read(self, entries: Sequence[Entry], rows: range | None = None) -> list[Tensor]:
         tensors, requests = [], []
         is_large = sum(math.prod(entry.shape) for entry in entries) > _SMALL_MODEL
         slabs = Slabs() if len(entries) > 1 and is_large else None
@@ -122,7 +124,7 @@ class safe_open:
 class TensorSlice:
     """A tensor that has not been decoded. It takes any index that its framework does."""
 
-    def __init__(self, archive: safe_open, entry: _Entry) -> None:
+    def __init__(self, archive: safe_open, entry: Entry) -> None:
         # A copy, which stays usable after the `with` block, as safetensors' slices do.
         self._archive = copy.copy(archive)
         self._entry = entry
@@ -155,26 +157,33 @@ class TensorSlice:
 
 
 def load_file(
-    filename: StrPath,
-    framework: str = "np",
+    filename: Source,
+    framework: Any = "np",
     device: Any = "cpu",
     *,
     base: Base = None,
     threads: int | None = None,
+    storage_options: StorageOptions = None,
 ) -> dict[str, Tensor]:
-    """Decode all of an archive's tensors, as NumPy arrays ("np") or torch tensors ("pt")."""
-    with safe_open(filename, framework, device, base=base, threads=threads) as archive:
+    """Decode all of an archive's tensors, as NumPy arrays ("np") or torch tensors ("pt").
+
+    As with `safetensors.torch`, `load_file(filename, "cpu")` gives torch tensors on that device.
+    """
+    if device == "cpu" and is_device(framework):
+        framework, device = "pt", framework
+    with safe_open(
+        filename, framework, device, base=base, threads=threads, storage_options=storage_options
+    ) as archive:
         return archive.get_tensors()
 
 
 def load(
     data: bytes,
-    framework: str = "np",
+    framework: Any = "np",
     device: Any = "cpu",
     *,
     base: Base = None,
     threads: int | None = None,
 ) -> dict[str, Tensor]:
     """As `load_file`, from an archive's bytes."""
-    with safe_open(data, framework, device, base=base, threads=threads) as archive:
-        return archive.get_tensors()
+    return load_file(data, framework, device, base=base, threads=threads)

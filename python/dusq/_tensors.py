@@ -1,6 +1,7 @@
 """NumPy arrays and torch tensors as the bytes that the extension reads and fills."""
 
 import math
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -168,3 +169,9 @@ def allocator(framework: str) -> Allocate:
     if framework not in _ALLOCATORS:
         raise ValueError(f'framework is "np" or "pt", not {framework!r}')
     return _ALLOCATORS[framework]
+
+
+def is_device(value: object) -> bool:
+    """Whether it is a `torch.device`, a GPU's number, or a name such as "cuda:1"."""
+    devices = r"(cpu|cuda|mps|xpu|xla|npu|mlu|hpu|musa|meta)(:\d+)?|\d+"
+    return re.fullmatch(devices, str(value)) is not None

@@ -9,8 +9,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::errors::{OptionError, exception};
-use crate::options::Options;
+use crate::errors::{OptionError, exception, warn};
+use crate::options::{self, Options};
 use crate::threads::{self, Threads};
 
 /// A long decode looks for Ctrl-C after each so many bytes.
@@ -32,15 +32,16 @@ pub fn encode<'py>(
     code: &str,
     shape: Vec<u64>,
     values: PyReadonlyArray1<'py, u8>,
-    options: &Options,
+    options: Options,
 ) -> PyResult<Bound<'py, PyBytes>> {
     let array =
         Checkpoint::from_array(dtype(code)?, &shape, values.as_slice()?).map_err(exception)?;
     let len = if options.has_base() { u64::MAX } else { shape.iter().product() };
     let mut out = SPARE.take();
-    threads::run_sized(py, options.threads(), len, |progress| {
+    let report = threads::run_sized(py, options.threads, len, |progress| {
         array.encode_into(&options.with(progress), &mut out)
     })?;
+    warn(py, &report.warnings)?;
     let bytes = PyBytes::new(py, &out);
     if out.len() <= LARGEST_SPARE {
         SPARE.set(out);
@@ -55,14 +56,14 @@ pub fn encode_into(
     code: &str,
     shape: Vec<u64>,
     values: PyReadonlyArray1<'_, u8>,
-    options: &Options,
+    options: Options,
     mut out: PyReadwriteArray1<'_, u8>,
 ) -> PyResult<Option<usize>> {
     let array =
         Checkpoint::from_array(dtype(code)?, &shape, values.as_slice()?).map_err(exception)?;
     let out = out.as_slice_mut()?;
     dusq::prefer_huge_pages(out);
-    threads::run(py, options.threads(), |progress| {
+    threads::run(py, options.threads, |progress| {
         array.encode_into_slice(&options.with(progress), out)
     })
 }
@@ -74,7 +75,7 @@ pub fn decode<'py>(
     data: PyReadonlyArray1<'py, u8>,
     allocate: Bound<'py, PyAny>,
     base: Vec<PathBuf>,
-    threads: Threads,
+    #[pyo3(from_py_with = options::threads)] threads: Threads,
 ) -> PyResult<Bound<'py, PyAny>> {
     let mut archive = Archive::from_bytes(data.as_slice()?).map_err(exception)?;
     if !base.is_empty() {

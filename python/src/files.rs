@@ -9,8 +9,8 @@ use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
 use crate::arrays::dtype;
-use crate::errors::{DusqError, exception};
-use crate::options::{Arguments, Options, Spelled};
+use crate::errors::{DusqError, exception, warn};
+use crate::options::{Keywords, Options};
 use crate::threads;
 
 /// Each tensor's name, type, shape and bytes.
@@ -22,12 +22,15 @@ pub fn compress(
     py: Python<'_>,
     src: PathBuf,
     dst: Option<PathBuf>,
-    options: &Options,
+    options: Options,
 ) -> PyResult<String> {
-    json(threads::run(py, options.threads(), |progress| {
-        let dst = dst.map_or_else(|| dusq::cli::default_archive(&src), Ok)?;
-        dusq::compress(&src, dst, &options.with(progress))
-    })?)
+    json(
+        py,
+        threads::run(py, options.threads, |progress| {
+            let dst = dst.map_or_else(|| dusq::cli::default_archive(&src), Ok)?;
+            dusq::compress(&src, dst, &options.with(progress))
+        })?,
+    )
 }
 
 #[pyfunction]
@@ -35,14 +38,15 @@ pub fn decompress(
     py: Python<'_>,
     src: PathBuf,
     dst: Option<PathBuf>,
-    arguments: Spelled,
+    keywords: Keywords<RestoreOptions>,
 ) -> PyResult<PathBuf> {
-    let Arguments { options, threads } = Arguments::<RestoreOptions>::parse(arguments)?;
-    threads::run(py, threads, |progress| {
+    let Keywords { options, threads } = keywords;
+    let (report, dst) = threads::run(py, threads, |progress| {
         let options = RestoreOptions { progress: progress.clone(), ..options };
         let dst = dst.map_or_else(|| dusq::restored_path(&src, &options), Ok)?;
-        dusq::decompress(&src, &dst, &options).map(|_| dst)
-    })
+        dusq::decompress(&src, &dst, &options).map(|report| (report, dst))
+    })?;
+    warn(py, &report.warnings).map(|()| dst)
 }
 
 #[pyfunction]
@@ -51,12 +55,15 @@ pub fn save_file(
     tensors: Tensors<'_>,
     metadata: Metadata,
     path: PathBuf,
-    options: &Options,
+    options: Options,
 ) -> PyResult<String> {
     let checkpoint = checkpoint(&tensors, metadata)?;
-    json(threads::run(py, options.threads(), |progress| {
-        checkpoint.compress(path, &options.with(progress))
-    })?)
+    json(
+        py,
+        threads::run(py, options.threads, |progress| {
+            checkpoint.compress(path, &options.with(progress))
+        })?,
+    )
 }
 
 #[pyfunction]
@@ -64,13 +71,13 @@ pub fn save(
     py: Python<'_>,
     tensors: Tensors<'_>,
     metadata: Metadata,
-    options: &Options,
+    options: Options,
 ) -> PyResult<Vec<u8>> {
     let (checkpoint, mut out) = (checkpoint(&tensors, metadata)?, Vec::new());
-    threads::run(py, options.threads(), |progress| {
+    let report = threads::run(py, options.threads, |progress| {
         checkpoint.encode_into(&options.with(progress), &mut out)
     })?;
-    Ok(out)
+    warn(py, &report.warnings).map(|()| out)
 }
 
 /// Runs the `dusq` command, which handles signals itself.
@@ -79,7 +86,8 @@ pub fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| dusq::cli::run(arguments))
 }
 
-fn json(report: Report) -> PyResult<String> {
+fn json(py: Python<'_>, report: Report) -> PyResult<String> {
+    warn(py, &report.warnings)?;
     serde_json::to_string(&report).map_err(|error| DusqError::new_err(error.to_string()))
 }
 

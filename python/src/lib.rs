@@ -7,17 +7,17 @@ mod arrays;
 mod errors;
 mod files;
 mod options;
+mod reader;
 mod threads;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
     use crate::{
-        archive::Archive,
+        archive::{Archive, Prefetch},
         arrays::{decode, encode, encode_into},
-        errors::{ArchiveError, DeltaError, DusqError, InputError, OptionError},
+        errors::{ArchiveError, DeltaError, DusqError, DusqWarning, InputError, OptionError},
         files::{compress, decompress, main, save, save_file},
-        options::Options,
     };
 
     #[pymodule_export]

@@ -20,7 +20,7 @@ pub type Threads = Option<NonZeroU16>;
 
 /// Work on this many values is one chunk: it has no use for threads, and is over in a moment.
 const BRIEF: u64 = 1 << 18;
-const SIGNAL_CHECK: Duration = Duration::from_millis(50);
+pub const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 
 /// By process and thread count. Locked only under the GIL, and so never during a fork. A child
 /// keeps its parent's pools, since dropping them would wake threads that are not there.
@@ -32,6 +32,16 @@ pub fn run<T: Send>(
     threads: Threads,
     work: impl FnOnce(&Progress) -> dusq::Result<T> + Send,
 ) -> PyResult<T> {
+    run_interruptibly(py, threads, || (), work)
+}
+
+/// As [`run`], for work that may be waiting, and not see that it is cancelled until `interrupt`.
+pub fn run_interruptibly<T: Send>(
+    py: Python<'_>,
+    threads: Threads,
+    interrupt: impl Fn() + Sync,
+    work: impl FnOnce(&Progress) -> dusq::Result<T> + Send,
+) -> PyResult<T> {
     let (pool, progress) = (pool(threads)?, &Progress::default());
     let (mut result, mut signals) = (None, Ok(()));
     py.detach(|| {
@@ -41,14 +51,15 @@ pub fn run<T: Send>(
                 let _running = running;
                 result = Some(work(progress));
             });
-            while signals.is_ok()
-                && finished.recv_timeout(SIGNAL_CHECK) == Err(RecvTimeoutError::Timeout)
-            {
-                // An interpreter that is shutting down has no signals to deliver.
-                signals = Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
-            }
-            if signals.is_err() {
-                progress.cancel();
+            while finished.recv_timeout(SIGNAL_CHECK) == Err(RecvTimeoutError::Timeout) {
+                if signals.is_ok() {
+                    // An interpreter that is shutting down has no signals to deliver.
+                    signals = Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
+                }
+                if signals.is_err() {
+                    progress.cancel();
+                    interrupt();
+                }
             }
         });
     });

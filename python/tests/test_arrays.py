@@ -124,35 +124,10 @@ def test_a_large_archive_is_built_in_place_with_the_same_bytes(weights, monkeypa
     np.testing.assert_array_equal(dusq.decode(dusq.encode(array[:2], codec="lossless")), array[:2])
 
 
-def test_options_have_the_command_lines_names(weights, sqnr):
-    array = weights(200_000)
-    data = dusq.encode(array, codec="dual", reference_std=float(array.std()), block=128)
-    assert sqnr(array, dusq.decode(data)) == pytest.approx(7.07, abs=0.1)
-
-
-@pytest.mark.parametrize(
-    ("options", "named"),
-    [
-        ({"codec": "zip"}, "zip"),
-        ({"colour": 3}, "colour"),
-        ({"trellis": False}, "trellis"),
-        ({"codec": "dual", "block": 9}, "block"),
-    ],
-)
-def test_a_bad_option_is_named(weights, options, named):
-    with pytest.raises(dusq.OptionError, match=named):
-        dusq.encode(weights(10), **options)
-
-
 @pytest.mark.parametrize("value", [[1.0], np.array(["a"]), torch.eye(2).to_sparse()])
 def test_what_is_no_numeric_array_is_a_type_error(value):
     with pytest.raises(TypeError):
         dusq.encode(value, codec="dual")
-
-
-def test_a_base_is_a_path_and_no_array(weights):
-    with pytest.raises(TypeError, match="PathLike"):
-        dusq.encode(weights(10), base=weights(10))
 
 
 def test_damaged_bytes_raise(weights):

@@ -47,6 +47,54 @@ def test_threads_share_an_open_archive(weights):
             np.testing.assert_array_equal(found, expected[name])
 
 
+SHORT_THREADS = """
+import os, threading, dusq, numpy as np
+def resident(count):
+    for _ in range(count):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGESIZE")
+array = np.linspace(-1, 1, 256, dtype=np.float32)
+def work():
+    dusq.load(dusq.encode(array, codec="dual"))
+before = resident(200)
+print(resident(2000) - before, len(os.listdir("/proc/self/task")))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_short_threads_leak_nothing_and_small_calls_start_no_pool():
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "8"}
+    printed = subprocess.check_output([sys.executable, "-c", SHORT_THREADS], env=environment)
+    grown, threads = map(int, printed.split())
+    assert grown < 500_000
+    assert threads <= 2  # the last one may still be exiting
+
+
+FLUSHING = """
+import hashlib, sys, dusq, numpy as np, torch
+rng = np.random.default_rng(0)
+arrays = [(rng.normal(size=(rows, 512)) * 1e-40).astype(np.float32) for rows in (16, 1100)]
+torch.set_flush_denormal(sys.argv[1] == "on")
+for array in arrays:
+    for codec in ("uniform", "dual"):
+        data = dusq.encode(array, codec=codec)
+        print(hashlib.sha256(data + dusq.decode(data).tobytes()).hexdigest())
+print(bool(np.float32(1e-38) / np.float32(100)))
+"""
+
+
+def test_flushing_subnormals_changes_no_byte():
+    on, off = (
+        subprocess.check_output([sys.executable, "-c", FLUSHING, mode], text=True).split()
+        for mode in ("on", "off")
+    )
+    assert on[:-1] == off[:-1]
+    assert (on[-1], off[-1]) == ("False", "True")
+
+
 def test_other_threads_run_during_a_call(weights):
     array = weights(2_000_000)
     go, ran = threading.Event(), []

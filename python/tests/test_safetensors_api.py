@@ -157,6 +157,12 @@ def test_tensors_go_to_the_device(weights):
     assert dusq.load_file("m.dusq", "pt", device="meta")["w"].is_meta
 
 
+@pytest.mark.parametrize("device", ["cpu", "meta", torch.device("cpu")])
+def test_a_device_in_second_place_means_torch_as_in_safetensors(weights, device):
+    dusq.save_file({"w": weights(3)}, "m.dusq", codec="lossless")
+    assert dusq.load_file("m.dusq", device)["w"].device == torch.device(device)
+
+
 def test_names_that_repeat_across_files_are_told_apart(weights):
     files = ["unet/m.safetensors", "vae/m.safetensors", "vae/m.fp16.safetensors"]
     for value, file in enumerate(files):

@@ -73,8 +73,8 @@ impl Archive<'_> {
         let Some(remote) = &self.streams.remote else { return Prefetch { _ahead: None } };
         let parts: Vec<_> = parts.map(|(id, values)| self.streams.needs(id, values)).collect();
         let parallel = parts.len() > 1;
-        let windows = windows(parts.into_iter().flatten().collect(), parallel);
-        let fetch = Arc::new(Fetch::new(remote.store.clone(), windows));
+        let needs = parts.into_iter().flatten().filter(|need| remote.ahead(&need.range).is_none());
+        let fetch = Arc::new(Fetch::new(remote.store.clone(), windows(needs.collect(), parallel)));
         fetch.read_ahead(0);
         let (ahead, mut all) = (Arc::new(Ahead(fetch)), lock(&remote.ahead));
         all.retain(|earlier| earlier.strong_count() > 0);

@@ -62,6 +62,12 @@ impl Dtype {
         Self::ALL.iter().copied().find(|dtype| dtype.name().eq_ignore_ascii_case(name))
     }
 
+    /// The float type of this name, which may also be NumPy's or torch's, such as `torch.bfloat16`.
+    pub fn float_from_name(name: &str) -> Option<Self> {
+        let name = name.trim_start_matches("torch.").replace("float", "f").replace("fp", "f");
+        Self::from_name(&name).filter(|dtype| dtype.is_float())
+    }
+
     /// Whether this is f32, f16, bf16 or f64: a type that can be quantized and converted.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F16 | Self::BF16 | Self::F64)

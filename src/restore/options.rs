@@ -44,11 +44,9 @@ impl RestoreOptions {
     }
 }
 
-/// Also takes the names that NumPy and torch use.
 #[cfg(feature = "cli")]
 fn parse_dtype(name: &str) -> Result<Dtype, &'static str> {
-    let name = name.trim_start_matches("torch.").replace("float", "f").replace("fp", "f");
-    Dtype::from_name(&name).filter(|dtype| dtype.is_float()).ok_or("use f32, f16, bf16 or f64")
+    Dtype::float_from_name(name).ok_or("use f32, f16, bf16 or f64")
 }
 
 /// What [`decompress`](crate::decompress) did.
