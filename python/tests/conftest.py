@@ -1,8 +1,34 @@
-import socket
+import os
+import sys
 
 import numpy as np
 import pytest
+from guard import loopback
 from server import Server
+
+PROXY_EXCEPTIONS = {name: os.environ.get(name, "") for name in ("no_proxy", "NO_PROXY")}
+loopback.install()
+assert "huggingface_hub.constants" not in sys.modules, "the Hub's client was set up unguarded"
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "downloads: fetches a public model by name, with no token, from the real Hub"
+    )
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(request, monkeypatch):
+    """Fails a test that tried to reach another host, even if the refusal was caught."""
+    if request.node.get_closest_marker("downloads"):
+        assert "server" not in request.fixturenames, "a mock's requests must stay guarded"
+        opened = {loopback.DOWNLOADS: "1", "HF_HUB_OFFLINE": "0", **PROXY_EXCEPTIONS}
+        for name, value in opened.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    yield
+    refused, loopback.refused[:] = list(loopback.refused), []
+    assert not refused
 
 
 @pytest.fixture(autouse=True)
@@ -28,29 +54,17 @@ def sqnr():
 
 
 @pytest.fixture
-def server(monkeypatch, tmp_path):
-    """A server on loopback. Looking up or connecting to anything else fails the test."""
+def server(monkeypatch):
+    """A server on loopback that stands for the Hub. Connecting to any other fails the test."""
     from huggingface_hub import constants
 
-    connect, look_up, strays = socket.socket.connect, socket.getaddrinfo, []
-
-    def check(address):
-        if tuple(address[:2]) != server.server_address:
-            strays.append(address)
-            raise PermissionError(f"{address} is not the test's server")
-
     with Server() as server:
-        monkeypatch.setattr(socket.socket, "connect", lambda s, to: check(to) or connect(s, to))
-        monkeypatch.setattr(socket, "getaddrinfo", lambda *a, **k: check(a) or look_up(*a, **k))
+        monkeypatch.setattr(loopback, "ports", {server.server_port})
+        # The client builds a file's URL from the template, and then puts `endpoint=` in the place
+        # of ENDPOINT. If only ENDPOINT is changed, it finds none there and asks the real Hub.
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-            monkeypatch.setenv(name, str(tmp_path / "none"))
         yield server
         server.shutdown()
-    assert not strays
