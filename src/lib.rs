@@ -58,6 +58,7 @@ pub use {
     driver::{PlannedTensor, Report, compress, encode, encode_into},
     options::{Options, Rule},
     restore::{RestoreOptions, RestoreReport, SideFile, decompress, restored_path},
+    tensor::bulk::WorstTensor,
 };
 
 #[cfg(feature = "cli")]

@@ -36,7 +36,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<String> {
 }
 
 fn describe(comparison: &Comparison) -> String {
-    let row = |label: String, difference: &Difference| {
+    let row = |label: String, difference: &Difference, bulk: Option<f64>| {
         let sqnr = match (difference.mismatches, difference.sqnr_db) {
             (0, Some(sqnr)) => format!("{sqnr:.2}"),
             (0, None) => "exact".into(),
@@ -47,21 +47,25 @@ fn describe(comparison: &Comparison) -> String {
         } else {
             format!("{:.3e}", difference.max_error)
         };
-        vec![label, sqnr, error]
+        vec![label, sqnr, bulk.map(|sqnr| format!("{sqnr:.2}")).unwrap_or_default(), error]
     };
     let labels =
         text::labels(comparison.tensors.iter().map(|tensor| (&*tensor.file, &*tensor.name)));
     let rows = labels
         .into_iter()
         .zip(&comparison.tensors)
-        .map(|(label, tensor)| row(label, &tensor.difference));
+        .map(|(label, tensor)| row(label, &tensor.difference, tensor.bulk_sqnr_db));
     let totals = [
         Vec::new(),
-        row("changed tensors".into(), &comparison.changed),
-        row("overall".into(), &comparison.overall),
+        row("changed tensors".into(), &comparison.changed, None),
+        row("overall".into(), &comparison.overall, None),
     ];
-    let mut lines =
-        vec![text::table(&["tensor", "SQNR (dB)", "largest error"], 1, rows.chain(totals))];
+    let mut lines = vec![text::table(
+        &["tensor", "SQNR (dB)", "of the bulk", "largest error"],
+        1,
+        rows.chain(totals),
+    )];
+    lines.extend(comparison.worst.as_ref().map(text::worst));
     for (side, names) in
         [("first", &comparison.only_in_first), ("second", &comparison.only_in_second)]
     {

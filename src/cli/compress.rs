@@ -74,6 +74,9 @@ fn summary(report: &Report, output: &Path) -> String {
     } else {
         "The result is lossless: every tensor comes back exactly.".into()
     });
+    if let Some(worst) = report.worst.as_ref().filter(|_| report.tensors > 1) {
+        lines.push(text::worst(worst));
+    }
     if let Some(base) = &report.base {
         lines.push(format!(
             "Keep the base, {}: {} stored as differences from it, and cannot be restored without it.",

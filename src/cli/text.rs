@@ -4,7 +4,7 @@ use std::path::Path;
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::Codec;
+use crate::{Codec, WorstTensor};
 
 /// Escapes what a terminal would act on or hide, since names come from files.
 pub(super) fn printable(text: &str) -> String {
@@ -28,6 +28,14 @@ pub(super) fn size(bytes: u64) -> String {
 
 pub(super) fn codec(codec: Codec, delta: bool) -> String {
     format!("{codec}{}", if delta { " delta" } else { "" })
+}
+
+pub(super) fn worst(worst: &WorstTensor) -> String {
+    let WorstTensor { name, bulk_sqnr_db, .. } = worst;
+    format!(
+        "The worst tensor is {}, with {bulk_sqnr_db:.1} dB in the bulk of its values.",
+        shortened(name)
+    )
 }
 
 /// `1 tensor`, `2 tensors`.

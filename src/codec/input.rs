@@ -35,15 +35,13 @@ impl<'a> Input<'a> {
     /// at a multiple of that. A tensor no longer than this is returned whole.
     pub fn sample_bytes(&self, run_len: usize, runs: usize) -> Result<Scratch> {
         let Layout { dtype, len, .. } = self.layout;
-        let whole = len <= (run_len * runs) as u64;
         let mut gathered = Scratch::new(len.min((run_len * runs) as u64) as usize * dtype.size());
         // Neighbouring runs share a read where that is no dearer than one for each.
         let is_dense = len <= 4 * (run_len * runs) as u64;
         let window = if is_dense { CHUNK_LEN } else { run_len } as u64;
         let (mut held, mut bytes) = (0..0, Bytes::Borrowed(&[]));
-        for (run, out) in gathered.chunks_mut(run_len * dtype.size()).enumerate() {
-            let slot = if whole { run as u64 } else { pick(run, runs, len / run_len as u64) };
-            let start = slot * run_len as u64;
+        let starts = self.sample_starts(run_len, runs);
+        for (start, out) in starts.zip(gathered.chunks_mut(run_len * dtype.size())) {
             if !held.contains(&start) {
                 let first = start & !(window - 1);
                 held = first..len.min(first + window);
@@ -54,6 +52,15 @@ impl<'a> Input<'a> {
             );
         }
         Ok(gathered)
+    }
+
+    /// Where the runs of [`Self::sample_bytes`] start.
+    pub fn sample_starts(&self, run_len: usize, runs: usize) -> impl Iterator<Item = u64> + use<> {
+        let (len, run_len) = (self.layout.len, run_len as u64);
+        let is_whole = len <= run_len * runs as u64;
+        (0..runs).map(move |run| {
+            run_len * if is_whole { run as u64 } else { pick(run, runs, len / run_len) }
+        })
     }
 
     /// The sum of the squares of a float tensor's values.

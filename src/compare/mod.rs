@@ -1,17 +1,14 @@
 //! How far two checkpoints' tensors are apart.
 
+mod sums;
+
 use std::collections::HashMap;
 
-use crate::codec::Distortion;
-use crate::common::scratch::Scratch;
-use crate::common::source::Source;
+use self::sums::{Sums, measure};
 use crate::simd::StandardFloats;
-use crate::simd::{self, LANES};
-use crate::tensor::Layout;
-use crate::tensor::convert::convert;
 use crate::tensor::manifest::{FileEntry, Part};
 use crate::threads::parallel;
-use crate::{Checkpoint, Dtype, Element, Progress, Result};
+use crate::{Checkpoint, Progress, Result, WorstTensor};
 
 /// The result of [`compare`].
 #[derive(Clone, Debug, serde::Serialize)]
@@ -23,6 +20,8 @@ pub struct Comparison {
     pub overall: Difference,
     /// Over those that are not identical.
     pub changed: Difference,
+    /// The tensor that differs most, if any floats differ.
+    pub worst: Option<WorstTensor>,
     /// Tensors of the first that the second lacks, or has in another shape or kind of dtype.
     pub only_in_first: Vec<String>,
     /// And the other way round.
@@ -40,6 +39,8 @@ pub struct TensorComparison {
     /// How the two differ.
     #[serde(flatten)]
     pub difference: Difference,
+    /// As in [`WorstTensor`]; `None` if the bulk is unchanged.
+    pub bulk_sqnr_db: Option<f64>,
 }
 
 /// How values differ from reference values.
@@ -100,122 +101,17 @@ pub fn compare(
         file: String::from_utf8_lossy(&file.path).into_owned(),
         name: pair[0].0.name.clone(),
         difference: sums.difference(),
+        bulk_sqnr_db: sums.bulk.sqnr(),
     });
+    let changed =
+        pairs.iter().zip(&sums).filter_map(|(pair, sums)| Some((pair, sums.bulk.sqnr()?)));
+    let worst = changed.min_by(|(_, a), (_, b)| a.total_cmp(b));
     Ok(Comparison {
+        worst: worst.map(|((file, pair), sqnr)| WorstTensor::new((file, pair[0].0), sqnr)),
         tensors: rows.collect(),
         overall: Sums::total(sums.iter()).difference(),
         changed: Sums::total(sums.iter().filter(|sums| !sums.difference().identical)).difference(),
         only_in_first,
         only_in_second,
     })
-}
-
-#[derive(Clone, Copy, Default)]
-struct Sums {
-    distortion: Distortion,
-    max_error: f64,
-    mismatches: u64,
-}
-
-impl Sums {
-    fn total<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
-        all.fold(Self::default(), |mut total, sums| {
-            total.distortion += sums.distortion;
-            Self {
-                max_error: total.max_error.max(sums.max_error),
-                mismatches: total.mismatches + sums.mismatches,
-                ..total
-            }
-        })
-    }
-
-    fn difference(&self) -> Difference {
-        let Self { distortion, max_error, mismatches } = *self;
-        Difference {
-            identical: max_error == 0.0 && mismatches == 0,
-            sqnr_db: distortion.sqnr(),
-            max_error,
-            mismatches,
-        }
-    }
-}
-
-fn measure(pair: [(&Part, &dyn Source); 2], progress: &Progress) -> Result<Sums> {
-    let Some(layout) = pair[0].0.layout() else { return Ok(Sums::default()) };
-    let dtypes = pair.map(|(part, _)| part.dtype.storage());
-    let chunks = parallel::map((0..layout.chunk_count()).collect(), |chunk| {
-        let read = |side: usize| {
-            pair[side].1.read(Layout { dtype: dtypes[side], ..layout }.bytes(layout.chunk(chunk)))
-        };
-        let (a, b) = (read(0)?, read(1)?);
-        progress.advance(a.len() as u64)?;
-        if layout.dtype.is_float() {
-            return Ok(simd::vectorized(
-                #[inline(always)]
-                || Measure { dtypes, values: [&a, &b] }.run(),
-            ));
-        }
-        let size = layout.dtype.size();
-        let mismatches = if *a == *b {
-            0
-        } else {
-            a.chunks(size).zip(b.chunks(size)).filter(|(a, b)| a != b).count()
-        };
-        Ok(Sums { mismatches: mismatches as u64, ..Sums::default() })
-    })?;
-    Ok(Sums::total(chunks.iter()))
-}
-
-/// Sums in f64, which no square of an f32 overflows.
-struct Measure<'a> {
-    dtypes: [Dtype; 2],
-    values: [&'a [u8]; 2],
-}
-
-impl Measure<'_> {
-    #[inline(always)]
-    fn run(self) -> Sums {
-        if !self.dtypes.contains(&Dtype::F64) {
-            let sums = self.sums::<f32, false>();
-            if sums.distortion.noise.is_finite() {
-                return sums;
-            }
-        }
-        self.sums::<f64, true>()
-    }
-
-    /// Converts a strip at a time to `T`. Only if `CAREFUL` are NaN and infinity kept out of sums.
-    #[inline(always)]
-    fn sums<T: Element + Into<f64>, const CAREFUL: bool>(&self) -> Sums {
-        const STRIP: usize = 2048;
-        let mut wide = [Scratch::<T>::new(STRIP), Scratch::new(STRIP)];
-        let [mut signal, mut noise, mut largest, mut mismatches] = [[0.0; LANES]; 4];
-        let strips = |side: usize| self.values[side].chunks(STRIP * self.dtypes[side].size());
-        for (a, b) in strips(0).zip(strips(1)) {
-            let len = a.len() / self.dtypes[0].size();
-            for ((values, dtype), wide) in [a, b].into_iter().zip(self.dtypes).zip(&mut wide) {
-                convert(dtype, values, T::DTYPE, bytemuck::cast_slice_mut(&mut wide[..len]));
-                wide[len..].fill(T::zeroed());
-            }
-            let vectors = wide[0].as_chunks::<LANES>().0.iter().zip(wide[1].as_chunks::<LANES>().0);
-            for (a, b) in vectors.take(len.div_ceil(LANES)) {
-                for lane in 0..LANES {
-                    let (a, b): (f64, f64) = (a[lane].into(), b[lane].into());
-                    let finite = !CAREFUL || (a - b).abs() < f64::INFINITY;
-                    let (value, error) = if finite { (a, (a - b).abs()) } else { (0.0, 0.0) };
-                    signal[lane] += value * value;
-                    noise[lane] += error * error;
-                    largest[lane] = if error > largest[lane] { error } else { largest[lane] };
-                    if !(finite | (a == b) | (a.is_nan() & b.is_nan())) {
-                        mismatches[lane] += 1.0;
-                    }
-                }
-            }
-        }
-        Sums {
-            distortion: Distortion { signal: signal.iter().sum(), noise: noise.iter().sum() },
-            max_error: largest.into_iter().fold(0.0, f64::max),
-            mismatches: mismatches.iter().sum::<f64>() as u64,
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! Compression from end to end, for every codec: items, plan, chunks in parallel, index.
 
+mod damage;
 mod dry_run;
 mod pipeline;
 mod report;
@@ -18,7 +19,7 @@ use crate::options::Checked;
 use crate::output::OutputFile;
 use crate::plan::{DEFAULT_LEVEL, Forecast, Plan, items};
 use crate::simd::StandardFloats;
-use crate::{Checkpoint, Element, Error, Options, Result, SimdLevel};
+use crate::{Checkpoint, Element, Error, Options, Result, SimdLevel, WorstTensor};
 
 /// Compresses the checkpoint `src` into the archive `dst`, which appears whole or not at all.
 ///
@@ -124,7 +125,9 @@ impl Checkpoint<'_> {
             let written = pipeline::run(&items, &plan, schedule, &mut writer, &options.progress)?;
             let index = index(written.streams, &|item| written.places[item]);
             let size = writer.finish(&index, &self.manifest)?;
-            Ok((size, Report::new(self, &index, size, written.distortion, started.elapsed())))
+            let report = Report::new(self, &index, size, written.distortion, started.elapsed());
+            let worst = written.worst.map(|(id, sqnr)| WorstTensor::new(items[id].parts[0], sqnr));
+            Ok((size, Report { worst, ..report }))
         };
 
         let weights = self.manifest.tensors().map(|(.., part)| part.len()).sum();

@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 
+use super::damage::BulkSample;
 use super::schedule::Schedule;
 use crate::archive::{Stream, Writer, checksum};
 use crate::codec::{Distortion, EncodeError, Encoder, fitting};
@@ -34,6 +35,8 @@ pub(super) struct Written {
     /// Each item's number among the streams.
     pub places: Vec<usize>,
     pub distortion: Distortion,
+    /// The item whose bulk has the lowest estimated SQNR, and that SQNR.
+    pub worst: Option<(usize, f64)>,
 }
 
 pub(super) fn run(
@@ -77,6 +80,7 @@ struct Job<'a> {
     encoder: Box<dyn Encoder>,
     /// For a lossy delta, the tensor's energy, against which its error is reported.
     signal: Option<f64>,
+    bulk: Option<BulkSample>,
 }
 
 struct Chunk<'a> {
@@ -134,7 +138,12 @@ impl<'a> Pipeline<'a> {
         let power = (choice.delta && codec.is_lossy())
             .then(|| item.power(false, self.progress))
             .transpose()?;
+        // An array in memory has no name to report, and is coded too fast for a sample to be cheap.
+        let is_named = !item.part().name.is_empty();
+        let bulk =
+            (is_named && codec.is_lossy()).then(|| BulkSample::new(item, &choice, self.progress));
         Ok(Job {
+            bulk: bulk.transpose()?,
             id,
             item,
             view,
@@ -232,6 +241,12 @@ impl Output<'_, '_> {
         }
         self.written.distortion +=
             Distortion { signal: job.signal.unwrap_or(total.signal), ..total };
+        if let Some(sqnr) =
+            job.bulk.as_ref().and_then(|bulk| bulk.sqnr(total.noise / layout.len as f64))
+            && self.written.worst.is_none_or(|(_, worst)| sqnr < worst)
+        {
+            self.written.worst = Some((job.id, sqnr));
+        }
         self.written.places[job.id] = self.written.streams.len();
         self.written.streams.push(stream);
         Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::archive::{Index, Stream};
 use crate::codec::Distortion;
 use crate::tensor::manifest::bits_per_weight;
-use crate::{Checkpoint, Codec, Dtype};
+use crate::{Checkpoint, Codec, Dtype, WorstTensor};
 
 /// Below this SQNR, which is that of about 3 bits a weight, a whole model is badly damaged.
 const RUINOUS_SQNR: f64 = 17.0;
@@ -36,6 +36,8 @@ pub struct Report {
     pub lossy: bool,
     /// An estimate of the quantized tensors' signal-to-quantization-noise ratio.
     pub estimated_sqnr_db: Option<f64>,
+    /// The quantized tensor that is estimated to fare worst. A dry run names none.
+    pub worst: Option<WorstTensor>,
     /// The file name of the base, if it is needed to decompress.
     pub base: Option<String>,
     /// The files of a folder that were not carried.
@@ -108,6 +110,7 @@ impl Report {
             left_out: checkpoint.left_out.clone(),
             warnings,
             seconds: time.as_secs_f64(),
+            worst: None,
             plan: None,
         }
     }

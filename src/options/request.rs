@@ -35,6 +35,11 @@ impl Coding {
         Self { trellis: !options.no_trellis, entropy: options.entropy.unwrap_or_default() }
     }
 
+    /// The root of the mean squared error, in steps, at several bits a weight.
+    pub fn error_per_step(self) -> f64 {
+        if self.trellis { 0.5 } else { 12_f64.sqrt().recip() }
+    }
+
     /// One step for every weight.
     pub fn with_step(self, step: f64) -> Stepping {
         let Self { trellis, entropy } = self;

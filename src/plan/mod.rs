@@ -16,7 +16,7 @@ mod size;
 mod steps;
 
 #[cfg(feature = "cli")]
-pub(crate) use kind::is_weight;
+pub(crate) use kind::{Kind, in_model as kinds};
 pub(crate) use size::{Forecast, Sizes, solve};
 
 use self::items::Item;
@@ -139,12 +139,17 @@ impl<'a> Plan<'a> {
         self.sensitivities.of(id).map(Steps::new)
     }
 
-    /// `None` if the values are not finite.
+    /// `None` if the values are not finite, or no steps would keep them as asked.
     fn steps(&self, id: usize) -> Result<Option<Steps>> {
+        let Entry { ref request, trial: Trial { item, delta, .. } } = self.entries[id];
         let mut steps = self.own_steps(id)?;
-        if self.entries[id].trial.delta {
-            steps = steps.for_difference(&self.items[id], self.progress)?;
+        if delta {
+            steps = steps.for_difference(item, self.progress)?;
         }
-        Ok(steps.is_usable().then_some(steps))
+        match *request {
+            _ if !steps.is_usable() => Ok(None),
+            Request::Planned(Goal::Default, coding) => steps.floored(item, coding, self.progress),
+            _ => Ok(Some(steps)),
+        }
     }
 }

@@ -22,6 +22,15 @@ pub(crate) fn energy(values: &[f32]) -> f64 {
 
 /// The upper median, if there are any values. It reorders them.
 pub(crate) fn median<T: Copy>(values: &mut [T], order: impl Fn(&T, &T) -> Ordering) -> Option<T> {
-    let half = values.len() / 2;
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(half, order).1)
+    quantile(values, 0.5, order)
+}
+
+/// The value that a `share`, under 1, of them come before, if there are any. It reorders them.
+pub(crate) fn quantile<T: Copy>(
+    values: &mut [T],
+    share: f64,
+    order: impl Fn(&T, &T) -> Ordering,
+) -> Option<T> {
+    let place = (share * values.len() as f64) as usize;
+    (!values.is_empty()).then(|| *values.select_nth_unstable_by(place, order).1)
 }

@@ -5,7 +5,9 @@
 mod command;
 mod default;
 mod delta;
+mod floor;
 mod model;
 mod rules;
 mod sharing;
 mod size;
+mod tables;

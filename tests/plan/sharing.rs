@@ -18,7 +18,7 @@ fn roles_and_sizes_set_the_precision() {
 fn a_tied_head_follows_the_last_norm_and_the_order_of_tokens() {
     let (name, mut model) = ("embed_tokens.weight", Model::transformer());
     model.values("norm.weight")[5] *= 16.0;
-    let result = model.compress(&Options::default());
+    let result = model.compress(&bits(6.5));
     let column = |column| result.noise_among(name, |at| at % 64 == column);
     assert_within(column(6) / column(5), 150.0..=400.0);
     let rows =

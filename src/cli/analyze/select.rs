@@ -4,8 +4,8 @@ use globset::Glob;
 
 use crate::cli::text;
 use crate::codec::Input;
-use crate::plan::is_weight;
 use crate::plan::items::{Item, View};
+use crate::plan::{Kind, kinds};
 use crate::{Progress, Result};
 
 pub struct Selected<'a> {
@@ -27,15 +27,16 @@ pub fn select<'a>(
     progress: &'a Progress,
 ) -> Result<Vec<Selected<'a>>> {
     let matchers: Vec<_> = patterns.iter().map(Glob::compile_matcher).collect();
-    let tensors: Vec<_> = items.iter().filter(|item| item.part().is_tensor).collect();
+    let all = items.iter().zip(kinds(items, progress)?);
+    let (tensors, kinds): (Vec<_>, Vec<_>) = all.filter(|(item, _)| item.part().is_tensor).unzip();
     let files: Vec<_> =
         tensors.iter().map(|item| String::from_utf8_lossy(&item.parts[0].0.path)).collect();
     let names = files.iter().zip(&tensors).map(|(file, item)| (&**file, &*item.part().name));
 
     let mut selected = Vec::new();
-    for (name, item) in text::labels(names).into_iter().zip(&tensors) {
+    for ((name, item), kind) in text::labels(names).into_iter().zip(&tensors).zip(kinds) {
         let wanted = if patterns.is_empty() {
-            tensors.len() == 1 || is_weight(item, progress)?
+            tensors.len() == 1 || kind == Kind::Weight
         } else {
             item.parts.iter().any(|(_, part)| matchers.iter().any(|glob| glob.is_match(&part.name)))
         };

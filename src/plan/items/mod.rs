@@ -13,6 +13,7 @@ use crate::common::source::Source;
 use crate::delta::{BaseTensor, Form, Matcher};
 use crate::tensor::Layout;
 use crate::tensor::manifest::{FileEntry, Part};
+use crate::tensor::shape::matrix;
 use crate::tensor::statistics::energy;
 use crate::{Checkpoint, Progress, Result};
 
@@ -57,6 +58,10 @@ pub(crate) fn collect<'a>(
             contents.push(contents.get(originals[id]).cloned().unwrap_or_default());
             continue;
         };
+        // Each row of a stack's matrices can then have its own step.
+        let columns =
+            matrix(parts[0].1).filter(|_| layout.dtype.is_float()).map(|[_, columns]| columns);
+        let layout = Layout { row_len: columns.unwrap_or(layout.row_len), ..layout };
         let mut tensors = parts.iter().filter(|(_, part)| part.is_tensor);
         let base = matcher
             .as_ref()
@@ -88,6 +93,12 @@ pub(crate) fn collect<'a>(
 impl<'a> Item<'a> {
     pub fn part(&self) -> &'a Part {
         self.parts[0].1
+    }
+
+    /// Its rows, or those of each matrix if it is a stack.
+    pub fn matrix_rows(&self) -> u64 {
+        let rows = self.layout.len / self.layout.row_len;
+        matrix(self.part()).map_or(rows, |[matrix_rows, _]| matrix_rows.min(rows))
     }
 
     /// The values, or their difference from the base, as a lossy or an exact codec sees them.

@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use crate::Result;
 use crate::codec::Input;
 use crate::simd::{self, Float, Kernel, LANES, Simd, with_float};
+use crate::tensor::bulk::ORDINARY_SHARE;
+use crate::tensor::statistics::quantile;
 
 /// Beyond these, a figure for each row or column would take too much memory.
 const MOST_ROWS: u64 = 1 << 20;
@@ -12,8 +14,13 @@ const MOST_COLUMNS: u64 = 1 << 16;
 
 /// A channel below this share of the mean magnitude counts as no smaller.
 pub(in crate::plan) const FAINT: f32 = 0.125;
-/// Rows' own sizes are told apart much further down.
-const DEEPEST_ROW: f32 = 1.0 / 65536.0;
+/// The sizes of rows and columns themselves are told apart much further down.
+const DEEPEST: f32 = 1.0 / 65536.0;
+
+/// The quantile at [`ORDINARY_SHARE`] over the mean magnitude, which is nearly the same from Gaussian to heavy tails.
+const QUANTILE_OVER_MEAN: f64 = 2.0;
+/// A mean is swollen by giants if it is this many times what the quantile suggests.
+const SWOLLEN: f64 = 1.4;
 
 /// Magnitudes are means of absolute values: outliers sway them little, and they cannot underflow.
 #[derive(Default)]
@@ -28,6 +35,12 @@ pub(in crate::plan) struct Profile {
 impl Profile {
     /// The magnitude alone, from a sample.
     pub fn glance(input: &Input<'_>) -> Result<Self> {
+        let mean = Self::mean_magnitude(input)?;
+        Ok(Self { magnitude: without_giants(input, mean)?.unwrap_or(mean), ..Self::default() })
+    }
+
+    /// The mean magnitude of the nonzero values, from a sample.
+    pub fn mean_magnitude(input: &Input<'_>) -> Result<f64> {
         let sample = input.sample(16, 256)?;
         let mut total = sample.iter().map(|&value| f64::from(value.abs())).sum::<f64>();
         let mut nonzero = sample.iter().filter(|&&value| value != 0.0).count() as u64;
@@ -38,7 +51,7 @@ impl Profile {
                 nonzero += sums.nonzero;
             })?;
         }
-        Ok(Self { magnitude: total / nonzero.max(1) as f64, ..Self::default() })
+        Ok(total / nonzero.max(1) as f64)
     }
 
     /// Everything, in one pass.
@@ -58,10 +71,53 @@ impl Profile {
             nonzero += sums.nonzero;
         })?;
         let mean = rows.iter().sum::<f64>() / nonzero.max(1) as f64;
-        let ((rows, row_bulk), (columns, column_bulk)) =
-            (relative(&rows, DEEPEST_ROW), relative(&columns, FAINT));
-        Ok(Self { magnitude: mean * row_bulk * column_bulk, rows, columns })
+        let [(row_sizes, row_bulk), (column_sizes, column_bulk)] =
+            [&rows, &columns].map(|sums| relative(sums, DEEPEST));
+        let magnitude = mean * row_bulk * column_bulk;
+        let ordinary = without_giants(input, mean)?.filter(|&ordinary| ordinary < magnitude);
+        let beside = [(&rows, row_bulk), (&columns, column_bulk)]
+            .map(|(sums, bulk)| beside_giants(sums, bulk));
+        if ordinary.is_none() && beside == [None, None] {
+            return Ok(Self { magnitude, rows: row_sizes, columns: column_sizes });
+        }
+        // Giants that a line only crosses make up its sum, which then says nothing of its size.
+        let [by_row, by_column] = beside;
+        Ok(Self {
+            magnitude: ordinary.unwrap_or(magnitude),
+            rows: by_row.unwrap_or(vec![0.0; rows.len()]),
+            columns: by_column.unwrap_or(vec![0.0; columns.len()]),
+        })
     }
+}
+
+/// The magnitude of the ordinary values, if a few giants have made `magnitude` far too large for them.
+fn without_giants(input: &Input<'_>, magnitude: f64) -> Result<Option<f64>> {
+    // The small sample clears nearly all tensors, but may hit only the faint rows of some.
+    let mut ordinary = None;
+    for runs in [16, 1024] {
+        let mut sample = input.sample(16, runs)?;
+        sample.retain(|value| *value != 0.0);
+        let found = quantile(&mut sample, ORDINARY_SHARE, |a, b| a.abs().total_cmp(&b.abs()));
+        ordinary = found.map(|value| f64::from(value.abs()) / QUANTILE_OVER_MEAN);
+        ordinary.take_if(|ordinary| magnitude <= SWOLLEN * *ordinary || !magnitude.is_finite());
+        if ordinary.is_none() {
+            break;
+        }
+    }
+    Ok(ordinary)
+}
+
+/// If a few lines are giants, all lines' sizes against the ordinary ones. `bulk` is from [`relative`].
+fn beside_giants(magnitudes: &[f64], bulk: f64) -> Option<Vec<f32>> {
+    if bulk * SWOLLEN > 1.0 {
+        return None;
+    }
+    let mut live: Vec<_> =
+        magnitudes.iter().copied().filter(|&magnitude| magnitude > 0.0).collect();
+    let mean = live.iter().sum::<f64>() / live.len() as f64;
+    let ordinary = quantile(&mut live, ORDINARY_SHARE, f64::total_cmp)?;
+    let size = |magnitude: &f64| 2.0 * libm::log2f(((magnitude / ordinary) as f32).max(DEEPEST));
+    (mean > SWOLLEN * ordinary).then(|| magnitudes.iter().map(size).collect())
 }
 
 /// The log2 of each magnitude's square, less the mean of those, and the ratio of the magnitudes'

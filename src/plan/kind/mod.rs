@@ -1,7 +1,15 @@
 //! What each tensor is: a weight, or something that the model needs as it is.
+//!
+//! Values decide first and names second. A tensor in doubt stays exact, as long as that is cheap.
 
+mod names;
 pub(super) mod role;
+mod tables;
+mod values;
 
+use std::collections::BTreeMap;
+
+use self::names::QuantizedLayers;
 use super::items::Item;
 use crate::options::Checked;
 use crate::threads::parallel;
@@ -9,14 +17,22 @@ use crate::{Progress, Result};
 
 /// Smaller tensors of a model cost little, and their errors count for much.
 const SMALLEST_WEIGHT: u64 = 1024;
-/// Of the nonzero values of a weight, at least this share has the rarer sign.
-const RARER_SIGN: f64 = 0.05;
+/// The share of a model's weights that may stay exact because their names are those of no layer.
+const IN_DOUBT: f64 = 0.1;
+/// The same where most names are of that kind, and so are no sign of a table.
+const IN_DOUBT_AMONG_STRANGERS: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Weight,
     /// It is quantized only if a rule singles it out.
     Exact,
+}
+
+impl Kind {
+    fn weight_if(is_weight: bool) -> Self {
+        if is_weight { Self::Weight } else { Self::Exact }
+    }
 }
 
 /// Whether the items are those of a single array, and so of no network.
@@ -27,43 +43,67 @@ pub(super) fn is_lone(items: &[Item<'_>]) -> bool {
 
 /// The kind of each item.
 pub(super) fn classify(items: &[Item<'_>], options: &Checked<'_>) -> Result<Vec<Kind>> {
+    let progress = &options.given.progress;
     if options.is_exact() && items.iter().all(|item| item.base.is_none()) {
         return Ok(vec![Kind::Exact; items.len()]);
     }
-    let (lone, progress) = (is_lone(items), &options.given.progress);
+    if !is_lone(items) {
+        return in_model(items, progress);
+    }
     parallel::map(items.iter().collect(), |item| {
-        let is_weight = match (lone, options.is_explicit) {
-            (true, true) => item.layout.dtype.is_float(),
-            (true, false) => is_centred(item, progress)?,
-            (false, _) => is_weight(item, progress)?,
-        };
-        Ok(if is_weight { Kind::Weight } else { Kind::Exact })
+        let is_float = item.layout.dtype.is_float();
+        Ok(Kind::weight_if(is_float && (options.is_explicit || has_weights(item, progress)?)))
     })
 }
 
-/// Whether a tensor of a model is a matrix of weights: large, and centred on zero.
-pub(crate) fn is_weight(item: &Item<'_>, progress: &Progress) -> Result<bool> {
-    let part = item.part();
-    let is_matrix = part.shape.len() >= 2 && part.len() >= SMALLEST_WEIGHT;
-    // Symmetric quantizers may give their scales a sign, which hides them from the test of values.
-    let is_scale = ["scale", "scales", "scale_inv"].iter().any(|end| part.name.ends_with(end));
-    Ok(is_matrix && !is_scale && is_centred(item, progress)?)
+/// The kind of each of a model's items.
+pub(crate) fn in_model(items: &[Item<'_>], progress: &Progress) -> Result<Vec<Kind>> {
+    let quantized = QuantizedLayers::new(items);
+    let mut kinds = parallel::map(items.iter().collect(), |item| {
+        let part = item.part();
+        let is_matrix = part.shape.len() >= 2 && part.len() >= SMALLEST_WEIGHT;
+        let is_ruled_out = || {
+            let mut parts = item.parts.iter();
+            parts.any(|(file, part)| names::is_table(&part.name) || quantized.has(file, part))
+        };
+        let may_be = part.dtype.is_float() && is_matrix && !is_ruled_out();
+        Ok(Kind::weight_if(may_be && has_weights(item, progress)?))
+    })?;
+    keep_doubtful(items, &mut kinds);
+    Ok(kinds)
 }
 
-/// Whether an item holds floats of both signs. Masks, variances, gains and scales have one sign.
-fn is_centred(item: &Item<'_>, progress: &Progress) -> Result<bool> {
-    if !item.layout.dtype.is_float() {
-        return Ok(false);
-    }
+/// Whether a float item's values look learned.
+fn has_weights(item: &Item<'_>, progress: &Progress) -> Result<bool> {
     let view = item.floats(false);
-    // A small sample settles it for most weights. Sparse ones need the large one.
-    for (runs, share) in [(4, 0.25), (1024, RARER_SIGN)] {
-        let sample = view.input(progress).sample(64, runs)?;
-        let positive = sample.iter().filter(|&&value| value > 0.0).count();
-        let negative = sample.iter().filter(|&&value| value < 0.0).count();
-        if positive.min(negative) as f64 > share * (positive + negative) as f64 {
-            return Ok(true);
+    let input = view.input(progress);
+    Ok(values::are_spread_about_zero(&input)? && !tables::is_table(item.part(), &input)?)
+}
+
+/// A learned table, such as a codebook, has values like a weight's. But it has a name of its own,
+/// and is a small share of its model. So of the tensors that are named like no layer, those of the
+/// rarest shapes stay exact.
+fn keep_doubtful(items: &[Item<'_>], kinds: &mut [Kind]) {
+    let (mut all, mut in_layers) = (0, 0);
+    let mut doubtful = BTreeMap::<&[u64], (u64, Vec<usize>)>::new();
+    for (id, item) in items.iter().enumerate().filter(|&(id, _)| kinds[id] == Kind::Weight) {
+        all += item.layout.len;
+        if item.parts.iter().any(|(_, part)| names::is_layer(&part.name)) {
+            in_layers += item.layout.len;
+        } else {
+            let (len, ids) = doubtful.entry(&item.part().shape).or_default();
+            *len += item.layout.len;
+            ids.push(id);
         }
     }
-    Ok(false)
+    let share = if 2 * in_layers > all { IN_DOUBT } else { IN_DOUBT_AMONG_STRANGERS };
+    let mut room = share * all as f64;
+    let mut doubtful: Vec<_> = doubtful.into_values().collect();
+    doubtful.sort_unstable();
+    for (len, ids) in doubtful {
+        room -= len as f64;
+        if room >= 0.0 {
+            ids.into_iter().for_each(|id| kinds[id] = Kind::Exact);
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 /// Fewer rows than this are no vocabulary.
 const SMALLEST_VOCABULARY: u64 = 4096;
-/// More weights for each pair of channels than this are no kernel, but a stack of matrices.
+/// More weights for each pair of channels than this are no kernel.
 const LARGEST_KERNEL: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -133,7 +133,7 @@ mod tests {
             ("head.weight", &[1000, 64], Other),
             ("layer1.0.conv2.weight", &[64, 64, 3, 3], Convolution),
             ("blocks.1.0.conv_dw.weight", &[96, 1, 3, 3], Depthwise),
-            ("layers.0.experts.down_proj", &[8, 2048, 2048], Other),
+            ("layers.0.experts.down_proj", &[2048, 2048], Down),
             ("", &[64, 64], Other),
         ];
         for &(name, shape, role) in cases {

@@ -21,6 +21,8 @@ pub(super) struct Sensitivity {
     pub rows: Vec<f32>,
     /// Likewise.
     pub columns: Vec<f32>,
+    /// The rows, and the columns, that are channels which the model has stopped using. In order.
+    pub dead: [Vec<usize>; 2],
 }
 
 /// Where each item's [`Sensitivity`] comes from.
@@ -55,16 +57,10 @@ impl<'a> Sensitivities<'a> {
 
     /// The sensitivity of item `id`. It may read all of the item.
     pub fn of(&self, id: usize) -> Result<Sensitivity> {
-        let view = self.items[id].floats(false);
-        let input = view.input(self.progress);
-        match self.places[id] {
-            Some(place) => {
-                guess::sensitivity(self.items, place, &Profile::measure(&input)?, self.progress)
-            }
-            None => {
-                let magnitude = Profile::glance(&input)?.magnitude;
-                Ok(Sensitivity { magnitude, ..Sensitivity::default() })
-            }
+        if let Some(place) = self.places[id] {
+            return guess::sensitivity(self.items, id, place, self.progress);
         }
+        let profile = Profile::glance(&self.items[id].floats(false).input(self.progress))?;
+        Ok(Sensitivity { magnitude: profile.magnitude, ..Sensitivity::default() })
     }
 }

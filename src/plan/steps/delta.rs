@@ -20,7 +20,7 @@ impl Steps {
     /// The same steps make the same noise, and so keep the model as well. But a difference below the
     /// step would vanish, and with it what the training taught, so a small one gets finer steps.
     pub fn for_difference(self, item: &Item<'_>, progress: &Progress) -> Result<Self> {
-        let magnitude = Profile::glance(&item.floats(true).input(progress))?.magnitude;
+        let magnitude = Profile::mean_magnitude(&item.floats(true).input(progress))?;
         let scale = self.scale.min(magnitude * libm::exp2(MOST_SAVED_BITS));
         Ok(Self { magnitude, scale, ..self })
     }

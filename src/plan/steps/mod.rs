@@ -2,8 +2,11 @@
 
 pub(super) mod bias;
 mod delta;
+mod floor;
 pub(super) mod sqnr;
+mod tally;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(super) use delta::frozen;
@@ -27,12 +30,14 @@ pub(super) struct Steps {
     scale: f64,
     row_factors: Option<Arc<[f32]>>,
     column_factors: Option<Arc<[f32]>>,
+    /// As in [`Sensitivity`].
+    dead: [Vec<usize>; 2],
 }
 
 impl Steps {
     /// The damage is least for the bits when each weight's error does the same.
     pub fn new(sensitivity: Sensitivity) -> Self {
-        let Sensitivity { magnitude, tensor, rows, columns } = sensitivity;
+        let Sensitivity { magnitude, tensor, rows, columns, dead } = sensitivity;
         let factors = |sensitivities: Vec<f32>| {
             let factors = sensitivities.iter().map(|sensitivity| libm::exp2f(-0.5 * sensitivity));
             (!sensitivities.is_empty()).then(|| factors.collect())
@@ -42,6 +47,7 @@ impl Steps {
             scale: magnitude * libm::exp2(-0.5 * tensor),
             row_factors: factors(rows),
             column_factors: factors(columns),
+            dead,
         }
     }
 
@@ -62,6 +68,27 @@ impl Steps {
     pub fn step(&self, coding: Coding, level: f64) -> f64 {
         // The trellis uses every other point of its grid at a time.
         STEP_AT_NO_BITS * self.scale * libm::exp2(-level - f64::from(u8::from(coding.trellis)))
+    }
+
+    /// The root of the mean squared error at a level of several bits, where the factors are 1.
+    fn error(&self, coding: Coding, level: f64) -> f64 {
+        self.step(coding, level) * coding.error_per_step()
+    }
+
+    /// The factors of a range of rows and one of columns, but zero for the dead.
+    fn judged_factors(&self, ranges: [&Range<u64>; 2]) -> [Vec<f32>; 2] {
+        [0, 1].map(|side| {
+            let lines = ranges[side].start as usize..ranges[side].end as usize;
+            let all = [&self.row_factors, &self.column_factors][side].as_deref();
+            let mut factors =
+                all.map_or_else(|| vec![1.0; lines.len()], |all| all[lines.clone()].to_vec());
+            let dead =
+                &self.dead[side][self.dead[side].partition_point(|&line| line < lines.start)..];
+            for line in dead.iter().take_while(|line| lines.contains(line)) {
+                factors[line - lines.start] = 0.0;
+            }
+            factors
+        })
     }
 
     /// The mean squared error at a level of several bits, with the trellis.

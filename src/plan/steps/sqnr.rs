@@ -24,7 +24,7 @@ pub(in crate::plan) fn stepping(
 ) -> Result<Option<Stepping>> {
     let gain = |decibels: f64| libm::exp10(decibels / 20.0);
     let signal = trial.item.floats(false).input(trial.progress).energy()?;
-    let step_over_error = if coding.trellis { 2.0 } else { 12_f64.sqrt() };
+    let step_over_error = coding.error_per_step().recip();
     let aim = floor + SLACK / 2.0;
     let mut step = step_over_error * (signal / trial.item.layout.len as f64).sqrt() / gain(aim);
 

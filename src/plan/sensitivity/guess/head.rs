@@ -5,7 +5,7 @@
 
 use std::f64::consts::FRAC_PI_2;
 
-use super::lines::by_output;
+use super::lines::{FAINT_SIZE, by_output};
 use crate::plan::items::{FAINT, Profile, relative};
 
 /// The log2 of the logits' variance that the sensitivity of a head's role stands for.
@@ -38,7 +38,8 @@ pub(super) fn sensitivity(profile: &Profile, gains: Option<&[f64]>) -> (f64, Vec
         let rank = token.min(RANKS_FROM_END * (tokens - 1 - token)) + RANK_OFFSET;
         *sensitivity -= ZIPF_EXPONENT * libm::log2f(MEAN_RANK * rank as f32 / tokens as f32);
     }
-    let mut columns: Vec<_> = profile.columns.iter().map(|size| COLUMN_SLOPE * size).collect();
+    let mut columns: Vec<_> =
+        profile.columns.iter().map(|size| COLUMN_SLOPE * size.max(FAINT_SIZE)).collect();
     let Some(gains) = gains else { return (0.0, rows, columns) };
 
     let ((sizes, bulk), width) = (relative(gains, FAINT), gains.len() as f64);

@@ -2,8 +2,8 @@
 //!
 //! Sizes are as in [`Profile`]: 0 is the usual one, and 2 more stand for twice the magnitude.
 
-use super::head;
 use super::network::Place;
+use super::{head, pieces};
 use crate::plan::items::{FAINT, Item, Profile, relative};
 use crate::plan::kind::role::Role;
 use crate::plan::sensitivity::Sensitivity;
@@ -19,12 +19,56 @@ const UP_INPUT_SLOPE: f32 = 2.0;
 const INNER_SLOPE: f32 = 0.5;
 /// The sensitivity that a convolution's input gains as the activation's size rises by 1.
 const ACTIVATION_SLOPE: f32 = 0.67;
-/// The size of a row with an eighth of the usual magnitude.
-const FAINT_ROW: f32 = -6.0;
+/// The size of a line with an eighth of the usual magnitude.
+pub(super) const FAINT_SIZE: f32 = -6.0;
 /// A row that is fainter by more than this is dead, and no norm brings it back.
 const DEEPEST_FOLLOWED: f32 = 20.0;
+/// A channel of a convolution is dead below this size, which is 1/32 of the usual magnitude.
+const DEAD_SIZE: f32 = -10.0;
+/// Above this size, 512 times the usual magnitude, a line's indices would outgrow the codec's range.
+const GIANT_SIZE: f32 = 18.0;
+/// The most that sharp attention adds to a sensitivity.
+const SHARPEST: f64 = 6.0;
 
 pub(in crate::plan::sensitivity) fn sensitivity(
+    items: &[Item<'_>],
+    id: usize,
+    place: Place,
+    progress: &Progress,
+) -> Result<Sensitivity> {
+    let mut profile = Profile::measure(&items[id].floats(false).input(progress))?;
+    let is_convolution = matches!(place.role, Role::Convolution | Role::Depthwise);
+    let may_be_fused = !is_convolution && !matches!(place.role, Role::Embedding | Role::Head);
+    let dead = [&profile.rows, &profile.columns].map(|sizes| {
+        (0..sizes.len()).filter(|&line| is_convolution && sizes[line] < DEAD_SIZE).collect()
+    });
+    let matrix_lens = [items[id].matrix_rows() as usize, profile.columns.len()];
+
+    // The steps follow each piece and each giant in full, and the rules of the role see what is left.
+    let mut followed = [Vec::new(), Vec::new()];
+    for (side, sizes) in [&mut profile.rows, &mut profile.columns].into_iter().enumerate() {
+        if may_be_fused && !sizes.is_empty() {
+            followed[side] = pieces::sizes(sizes, matrix_lens[side]);
+            subtract(sizes, &followed[side]);
+        }
+        if sizes.iter().any(|&size| size > GIANT_SIZE) {
+            let excess: Vec<_> = sizes.iter().map(|size| (GIANT_SIZE - size).min(0.0)).collect();
+            subtract(&mut followed[side], &excess);
+        }
+    }
+    let mut sensitivity = of_role(items, place, &profile, progress)?;
+    subtract(&mut sensitivity.rows, &followed[0]);
+    subtract(&mut sensitivity.columns, &followed[1]);
+    Ok(Sensitivity { dead, ..sensitivity })
+}
+
+/// An empty list stands for zeros.
+fn subtract(from: &mut Vec<f32>, other: &[f32]) {
+    from.resize(from.len().max(other.len()), 0.0);
+    from.iter_mut().zip(other).for_each(|(from, other)| *from -= other);
+}
+
+fn of_role(
     items: &[Item<'_>],
     place: Place,
     profile: &Profile,
@@ -35,7 +79,7 @@ pub(in crate::plan::sensitivity) fn sensitivity(
     let Profile { magnitude, ref rows, ref columns } = *profile;
 
     // GPT-2 stores its matrices transposed, which shows in those that widen.
-    let transposed = rows.len() < columns.len() && matches!(place.role, Role::Up | Role::Attention);
+    let transposed = place.widens && matches!(place.role, Role::Up | Role::Attention);
     let (outs, ins) = if transposed { (columns, rows) } else { (rows, columns) };
     let (extra, by_out, by_in) = match place.role {
         _ if rows.is_empty() => (0.0, Vec::new(), Vec::new()),
@@ -51,7 +95,13 @@ pub(in crate::plan::sensitivity) fn sensitivity(
         Role::Embedding => (0.0, Vec::new(), Vec::new()),
     };
     let (rows, columns) = if transposed { (by_in, by_out) } else { (by_out, by_in) };
-    Ok(Sensitivity { magnitude, tensor: place.sensitivity + extra, rows, columns })
+    Ok(Sensitivity {
+        magnitude,
+        tensor: place.sensitivity + extra,
+        rows,
+        columns,
+        ..Sensitivity::default()
+    })
 }
 
 /// Training keeps an output's weights small where its gradients are large.
@@ -77,7 +127,7 @@ fn of_taps(activations: Option<&[f64]>, taps: usize) -> Vec<f32> {
 /// A batch norm scales a faint row up to the size of the others, and its errors with it. So a faint
 /// row's step shrinks as the row does.
 fn of_faint_rows(sizes: &[f32]) -> Vec<f32> {
-    let below = |size: &f32| (FAINT_ROW - size).clamp(0.0, DEEPEST_FOLLOWED);
+    let below = |size: &f32| (FAINT_SIZE - size).clamp(0.0, DEEPEST_FOLLOWED);
     // Storing a factor for each row is not worth less than half a bit in any of them.
     let matters = sizes.iter().any(|size| below(size) > 1.0);
     if matters { sizes.iter().map(below).collect() } else { Vec::new() }
@@ -87,5 +137,5 @@ fn of_faint_rows(sizes: &[f32]) -> Vec<f32> {
 /// keys make attention sharp, and with it the effect of any error.
 fn sharpness(sizes: &[f32]) -> f64 {
     let total = sizes.iter().map(|&size| f64::from(libm::exp2f(size))).sum::<f64>();
-    libm::log2(total / sizes.len() as f64).max(0.0)
+    libm::log2(total / sizes.len() as f64).clamp(0.0, SHARPEST)
 }

@@ -7,6 +7,7 @@ mod head;
 mod lines;
 mod network;
 mod norms;
+mod pieces;
 
 pub(super) use lines::sensitivity;
 pub(super) use network::{Place, places};

@@ -7,6 +7,7 @@ use crate::plan::items::Item;
 use crate::plan::kind::Kind;
 use crate::plan::kind::role::{Role, block, numbers};
 use crate::tensor::manifest::Part;
+use crate::tensor::shape::matrix;
 
 /// Tensors of one role and shape do about the same damage together, however many weights they have:
 /// the fewer these are, the more each counts.
@@ -35,6 +36,8 @@ pub(in crate::plan::sensitivity) struct Place {
     pub(super) role: Role,
     /// Relative to the mean over all weights.
     pub(super) sensitivity: f64,
+    /// Whether its matrices have more columns than rows.
+    pub(super) widens: bool,
     /// The norm that feeds it, where that is known and helps.
     pub(super) norm: Option<Norm>,
 }
@@ -57,18 +60,19 @@ pub(in crate::plan::sensitivity) fn places(
     let mut last_blocks = HashMap::new();
     for (id, item) in weights() {
         let (folder, part) = (item.parts[0].0.folder(), item.part());
-        let mut roles = item.parts.iter().map(|(_, part)| Role::of(&part.name, &part.shape));
+        let mut roles = item.parts.iter().map(|(_, part)| Role::of(&part.name, shape(part)));
         let role = roles.find(|&role| role == Role::Head);
-        let role = role.unwrap_or_else(|| Role::of(&part.name, &part.shape));
+        let role = role.unwrap_or_else(|| Role::of(&part.name, shape(part)));
         if role == Role::Head {
-            heads.insert((folder, part.shape[1]));
+            heads.insert((folder, shape(part)[1]));
         }
         if let Some((stack, number)) = block(&part.name) {
             let last = last_blocks.entry((folder, stack)).or_insert(number);
             *last = number.max(*last);
             decoders.extend(stack.contains("decoder").then_some(folder));
         }
-        places[id] = Some(Place { role, sensitivity: 0.0, norm: None });
+        let widens = item.matrix_rows() < item.layout.row_len;
+        places[id] = Some(Place { role, sensitivity: 0.0, widens, norm: None });
     }
 
     let mut groups = HashMap::<_, f64>::new();
@@ -76,18 +80,18 @@ pub(in crate::plan::sensitivity) fn places(
         let (Some(place), folder, part) = (place, item.parts[0].0.folder(), item.part()) else {
             continue;
         };
-        if place.role == Role::Embedding && !heads.contains(&(folder, part.shape[1])) {
+        if place.role == Role::Embedding && !heads.contains(&(folder, shape(part)[1])) {
             // A model that is built to make logits, but has no head, makes them with its embedding.
-            if norms.before_head(folder, part.shape[1]).is_some() || decoders.contains(folder) {
+            if norms.before_head(folder, shape(part)[1]).is_some() || decoders.contains(folder) {
                 place.role = Role::Head;
             }
         }
         place.norm = match place.role {
-            Role::Head => norms.before_head(folder, part.shape[1]),
+            Role::Head => norms.before_head(folder, shape(part)[1]),
             Role::Convolution => norms.before_convolution(folder, &part.name, &part.shape),
             _ => None,
         };
-        *groups.entry((place.role, &part.shape)).or_default() += item.layout.len as f64;
+        *groups.entry((place.role, shape(part))).or_default() += item.layout.len as f64;
     }
 
     let (mut sum, mut count) = (0.0, 0.0);
@@ -98,7 +102,7 @@ pub(in crate::plan::sensitivity) fn places(
         let is_last =
             block(&part.name).is_some_and(|(stack, at)| last_blocks[&(folder, stack)] == at);
         place.sensitivity = of_role(place.role, part, is_last)
-            + PER_DOUBLING_OF_GROUP * libm::log2(groups[&(place.role, &part.shape)]);
+            + PER_DOUBLING_OF_GROUP * libm::log2(groups[&(place.role, shape(part))]);
         sum += place.sensitivity * item.layout.len as f64;
         count += item.layout.len as f64;
     }
@@ -106,6 +110,11 @@ pub(in crate::plan::sensitivity) fn places(
         place.sensitivity = (place.sensitivity - sum / count).max(LOWEST);
     }
     places
+}
+
+/// A stack counts as its matrices would if they were stored apart.
+fn shape(part: &Part) -> &[u64] {
+    if matrix(part).is_some() { &part.shape[part.shape.len() - 2..] } else { &part.shape }
 }
 
 /// The fitted sensitivity of each role, before the size of its group counts.
