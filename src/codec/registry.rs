@@ -136,7 +136,7 @@ impl Method {
 
     pub fn fit(&self, input: &Input<'_>) -> Result<Box<dyn Encoder>, EncodeError> {
         Ok(match self {
-            Self::Lossless => Box::new(lossless::Lossless::new(input.layout.dtype)),
+            Self::Lossless => Box::new(lossless::Lossless::fit(input)?),
             Self::Dual(settings) => Box::new(dual::fit(input, settings)?),
             Self::Uniform(settings) => Box::new(uniform::fit(input, settings)?),
             Self::Codebook(settings) => Box::new(codebook::fit(input, settings)?),

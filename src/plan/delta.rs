@@ -2,6 +2,7 @@
 
 use super::items::Item;
 use super::kind::Kind;
+use super::size::Trial;
 use crate::options::{Checked, Request};
 use crate::threads::parallel;
 use crate::{Error, Result};
@@ -49,5 +50,13 @@ pub(super) fn decide(
             judged.filter(|&id| items[id].base.is_some()).count(),
         )));
     }
-    Ok(deltas)
+    parallel::map(items.iter().zip(&*requests).zip(deltas).collect(), |((item, request), delta)| {
+        // Weights on a grid are exact at few bits, and their difference from others seldom is.
+        let trial = |delta| Trial::new(item, delta, &options.given.progress);
+        let may_be_exact = delta && (request.is_default() || request.is_exact());
+        match may_be_exact.then(|| trial(false).on_grid()).transpose()?.flatten() {
+            Some(bytes) => Ok(trial(true).sampled_exact()? < bytes),
+            None => Ok(delta),
+        }
+    })
 }

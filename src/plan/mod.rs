@@ -103,10 +103,13 @@ impl<'a> Plan<'a> {
         Choice { method: Method::EXACT, delta: self.entries[id].trial.delta }
     }
 
-    /// Whether the item is exact at any level: as asked, or as constant or unchanged, and so free.
+    /// Whether the item is exact at any level: as asked, as constant or unchanged and so free, or
+    /// as quantized already.
     fn is_settled(&self, id: usize) -> Result<bool> {
         let Entry { request, trial } = &self.entries[id];
-        Ok(request.is_exact() || trial.bits().input(self.progress).is_constant()?)
+        Ok(request.is_exact()
+            || trial.bits().input(self.progress).is_constant()?
+            || request.is_default() && trial.on_grid()?.is_some())
     }
 
     /// The steps that meet `goal`, or `None` where exact storage is no larger or is the only way.

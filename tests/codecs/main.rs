@@ -7,6 +7,7 @@ mod reference;
 
 mod codebook;
 mod dual;
+mod grids;
 mod lossless;
 mod uniform;
 

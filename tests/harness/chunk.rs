@@ -164,7 +164,7 @@ pub fn seeds(focus: Focus) -> Vec<Vec<u8>> {
         (&[301], &[Weights::Plain, Weights::Few, Weights::Sparse]),
         (&[40, 36], &Weights::ALL),
         (&[16, 8, 3, 3], &[Weights::Kernels]),
-        (&[65, 65], &[Weights::Plain, Weights::Few]),
+        (&[65, 65], &[Weights::Plain, Weights::Few, Weights::Grid(false), Weights::Grid(true)]),
         (&[20_001], &[Weights::Sparse]),
         (&[66_001], &[Weights::Sparse]),
         (&[5841, 5, 3, 3], &[Weights::Kernels]),

@@ -24,6 +24,8 @@ pub enum Weights {
     Sparse,
     /// Five distinct values.
     Few,
+    /// Small integers times a scale for each 32, with a minimum or without, and a few strays.
+    Grid(bool),
 }
 
 impl Weights {
@@ -49,6 +51,15 @@ impl Weights {
                 Self::Sparse if rng.u8(..) > 0 => 0.0,
                 Self::Sparse => noise * if rng.u8(..) < 16 { 1e4 } else { 1.0 },
                 Self::Few => (noise * 2.4).round(),
+                Self::Grid(_) if at % 1000 == 500 => noise,
+                Self::Grid(minimum) => {
+                    shared = if at.is_multiple_of(32) {
+                        1.0 + (noise * 64.0).round() / 256.0
+                    } else {
+                        shared
+                    };
+                    return shared * (noise * 9.0).round() + if minimum { 0.3125 } else { -0.0 };
+                }
             }
         };
         (0..len).map(weight).collect()

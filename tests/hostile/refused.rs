@@ -121,6 +121,8 @@ fn codecs() -> Vec<Refused> {
         from(name, &|s| s.head[at..at + 4].copy_from_slice(&step.to_le_bytes()))
     };
     let delta = |name, rest: &[u8]| from(name, &|s| drop(s.chunks[0].splice(8.., rest.to_vec())));
+    let floats = Stream::blank(Codec::Lossless, Dtype::F32, 15, 20);
+    let grid = |chunk: &[u8]| Forged::of(Stream { chunks: vec![chunk.to_vec()], ..floats.clone() }).write();
     let longer = |name| from(name, &|s| s.chunks[0].push(0));
     let lossless = |chunk: &[u8]| changed(plain(), |f| f.streams[0].chunks = vec![chunk.to_vec()]);
     // A plain head. In the chunk, bit 0 says "one class", and the rest is the index coder's.
@@ -156,6 +158,11 @@ fn codecs() -> Vec<Refused> {
         ("lossless-unknown-form", lossless(&[99]), "unknown form"),
         ("lossless-palette-index-out-of-range", lossless(&[3, 0, 7, 1, 1]), "palette index"),
         ("lossless-frame-too-short", lossless(&short_frame), "wrong length"),
+        ("grid-of-integers", lossless(&[16, 0, 0, 16, 0]), "does not suit its dtype"),
+        ("grid-unknown-formula", grid(&[16, 9, 0, 16, 0]), "grid has an unknown form"),
+        ("grid-block-of-0", grid(&[16, 0, 0, 0, 0]), "block is out of range"),
+        ("grid-within-a-grid", grid(&[16, 0, 0, 16, 0, 5, 16, 0, 0, 16, 0]), "another grid"),
+        ("grid-scale-nan", grid(&[16, 0, 0, 16, 0, 5, 0, 0, 0, 0xc0, 0x7f, 0, 2, 0, 1, 0]), "not finite"),
         ("delta-unknown-form", delta("delta-lossless", &[9]), "form that is unknown"),
         ("delta-changes-under-a-lossy-codec", delta("delta-dual", &[1, 0]), "does not suit"),
         ("delta-change-past-the-end", delta("delta-lossless", &[1, 1, 0, 0, 0, 0xf0, 0xff, 0x3f]), "outside its chunk"),

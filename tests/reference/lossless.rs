@@ -29,6 +29,7 @@ pub fn decode(chunk: Chunk) -> Vec<u8> {
                 .collect()
         }
         4 => zstd::decode_all(rest.take(rest.0.len())).unwrap(),
+        16 => super::grid::decode(rest, chunk),
         form => panic!("unknown form {form}"),
     };
     assert!(rest.0.is_empty() && bytes.len() == n * w);

@@ -8,6 +8,7 @@ pub mod cabac;
 pub mod codebook;
 pub mod delta;
 pub mod dual;
+pub mod grid;
 pub mod lossless;
 pub mod rans;
 pub mod uniform;

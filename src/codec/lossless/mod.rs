@@ -1,6 +1,7 @@
 //! Exact storage. Each chunk takes the smallest of a few forms, and cheap looks at the values
 //! decide which forms are worth trying.
 
+mod grid;
 mod palette;
 mod plane;
 mod planes;
@@ -9,7 +10,7 @@ mod rice;
 mod tests;
 
 use super::distinct::Distinct;
-use super::{Decoder, Distortion, EncodeError, Encoder, Output};
+use super::{Decoder, Distortion, EncodeError, Encoder, Input, Output};
 use crate::common::error::require;
 use crate::common::wire::{Reader, little_endian};
 use crate::entropy::math::log2;
@@ -22,17 +23,19 @@ const PLANES: u8 = 1;
 const RICE: u8 = 2;
 const PALETTE: u8 = 3;
 const ZSTD: u8 = 4;
+const GRID: u8 = 16;
 
 /// Up to this many words, rANS tables and states cost more than they save over a Rice code.
 const SHORT: usize = 4096;
 /// The words that are looked at for repeats.
 const REPEATS_SAMPLE: usize = 512;
 
-/// Both directions, as there is nothing to fit.
+/// Both directions.
 pub(crate) struct Lossless {
     dtype: Dtype,
     /// The dtype, or the type of its parts if it is complex.
     word: Dtype,
+    grid: Option<grid::Grid>,
 }
 
 impl Lossless {
@@ -42,20 +45,31 @@ impl Lossless {
             Dtype::C128 => Dtype::F64,
             other => other,
         };
-        Self { dtype, word }
+        Self { dtype, word, grid: None }
+    }
+
+    /// With the grid that the values are on, if there is any.
+    pub fn fit(input: &Input<'_>) -> Result<Self> {
+        let grid = grid::find(input)?.map(|found| found.grid);
+        Ok(Self { grid, ..Self::new(input.layout.dtype) })
     }
 
     pub fn from_head(head: &[u8], layout: Layout) -> Result<Self> {
         require(head.is_empty(), "a lossless stream has a head").map(|()| Self::new(layout.dtype))
     }
 
-    fn compress(&self, values: &[u8], out: &mut Vec<u8>) {
+    fn compress(&self, first: u64, values: &[u8], out: &mut Vec<u8>) {
         let (size, word) = (self.dtype.size(), self.word);
         if values[size..] == values[..values.len() - size] {
             out.push(CONSTANT);
             return out.extend(&values[..size]);
         }
         let start = out.len();
+        out.push(GRID);
+        match self.grid.and_then(|grid| grid.encode(self.dtype, first, values, out)) {
+            Some(()) if out.len() - start < values.len() => return,
+            _ => out.truncate(start),
+        }
         // Each form is appended after the best so far, and takes its place if it is smaller.
         let mut attempt = |form: u8, write: &dyn Fn(&mut Vec<u8>) -> Option<()>| {
             let best = out.len() - start;
@@ -87,6 +101,11 @@ impl Lossless {
             out.extend_from_slice(values);
         }
     }
+}
+
+/// About the bits a value that a tensor takes, if it is on a grid. It looks at a sample.
+pub(crate) fn grid_bits(input: &Input<'_>) -> Result<Option<f64>> {
+    Ok(grid::find(input)?.and_then(|found| found.bits()))
 }
 
 /// About the fewest bits a value that this codec can take, judged on a sample without coding it.
@@ -141,11 +160,16 @@ impl Encoder for Lossless {
         Vec::new()
     }
 
-    fn encode(&self, _: u64, values: &[u8], out: &mut Vec<u8>) -> Result<Distortion, EncodeError> {
+    fn encode(
+        &self,
+        start: u64,
+        values: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<Distortion, EncodeError> {
         if values.len() <= 1 + self.dtype.size() {
             out.extend_from_slice(values);
         } else {
-            self.compress(values, out);
+            self.compress(start, values, out);
         }
         Ok(Distortion::default())
     }
@@ -164,6 +188,7 @@ impl Decoder for Lossless {
                 reader.finish()
             }
             PLANES => planes::decode(self.word, reader, out.bytes),
+            GRID => grid::decode(self.dtype, reader, out.bytes),
             RICE => rice::decode(self.word, reader, out.bytes),
             PALETTE => palette::decode(self.word, reader, out.bytes),
             ZSTD => {

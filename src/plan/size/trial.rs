@@ -37,11 +37,19 @@ pub(in crate::plan) struct Trial<'a> {
     pub progress: &'a Progress,
     estimator: OnceLock<Option<Box<Estimator>>>,
     framing: OnceLock<f64>,
+    on_grid: OnceLock<Option<f64>>,
 }
 
 impl<'a> Trial<'a> {
     pub fn new(item: &'a Item<'a>, delta: bool, progress: &'a Progress) -> Self {
-        Self { item, delta, progress, estimator: OnceLock::new(), framing: OnceLock::new() }
+        Self {
+            item,
+            delta,
+            progress,
+            estimator: OnceLock::new(),
+            framing: OnceLock::new(),
+            on_grid: OnceLock::new(),
+        }
     }
 
     pub fn floats(&self) -> View<'a> {
@@ -99,8 +107,22 @@ impl<'a> Trial<'a> {
         Ok(self.encode(&Method::EXACT, 1)?.unwrap_or_default())
     }
 
+    /// About the exact size in bytes, if the item's own values are on a grid.
+    pub fn on_grid(&self) -> Result<Option<f64>> {
+        if let Some(&bytes) = self.on_grid.get() {
+            return Ok(bytes);
+        }
+        let bits = lossless::grid_bits(&self.item.bits(false).input(self.progress))?;
+        Ok(*self.on_grid.get_or_init(|| bits.map(|bits| bits * self.item.layout.len as f64 / 8.0)))
+    }
+
     /// The exact size in bytes, from a sample unless the item is small.
     pub fn sampled_exact(&self) -> Result<f64> {
+        if !self.delta
+            && let Some(bytes) = self.on_grid()?
+        {
+            return Ok(bytes);
+        }
         let view = self.bits();
         let input = view.input(self.progress);
         let sample = input.sample_bytes(1024, 16)?;
@@ -148,7 +170,9 @@ impl<'a> Trial<'a> {
         // A few values are enough to show that it takes more than a few bits.
         let run_len = if bits < FEW_BITS { 4 } else { 64 };
         let glance = input.sample_bytes(run_len, 16)?;
-        if lossless::least_bits(input.layout.dtype, &glance) > bits + BOUND_MARGIN {
+        if lossless::least_bits(input.layout.dtype, &glance) > bits + BOUND_MARGIN
+            && (bits < FEW_BITS || self.delta || self.on_grid()?.is_none())
+        {
             return Ok(false);
         }
         let bytes = |bits: f64| bits * input.layout.len as f64 / 8.0;
