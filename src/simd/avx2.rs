@@ -19,10 +19,17 @@ pub(super) fn is_supported() -> bool {
         && is_x86_feature_detected!("popcnt")
 }
 
-#[target_feature(enable = "avx2,f16c,bmi1,bmi2,lzcnt,popcnt")]
-pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
-    kernel.run(Avx2)
+pub(super) trait OnAvx2: Kernel + Sized {
+    /// # Safety
+    ///
+    /// The back end must be supported.
+    #[target_feature(enable = "avx2,f16c,bmi1,bmi2,lzcnt,popcnt")]
+    unsafe fn on_avx2(self) -> Self::Output {
+        self.run(Avx2)
+    }
 }
+
+impl<K: Kernel> OnAvx2 for K {}
 
 type F = [__m256; 2];
 type I = [__m256i; 2];

@@ -18,10 +18,17 @@ pub(super) fn is_supported() -> bool {
         && is_x86_feature_detected!("avx512vl")
 }
 
-#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
-pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
-    kernel.run(Avx512)
+pub(super) trait OnAvx512: Kernel + Sized {
+    /// # Safety
+    ///
+    /// The back end must be supported.
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
+    unsafe fn on_avx512(self) -> Self::Output {
+        self.run(Avx512)
+    }
 }
+
+impl<K: Kernel> OnAvx512 for K {}
 
 type F = __m512;
 type I = __m512i;

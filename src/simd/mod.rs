@@ -30,15 +30,18 @@ pub(crate) trait Kernel {
 }
 
 /// Runs `kernel` on the back end in use.
+///
+/// Each back end's entry is a method, which rustc compiles with the kernel's own module. Functions
+/// would put all kernels into one unit of compilation, and any change would rebuild them all.
 pub(crate) fn run<K: Kernel>(kernel: K) -> K::Output {
     match SimdLevel::active() {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a back end is active only if the CPU has its features.
-        SimdLevel::Avx512 => unsafe { avx512::run(kernel) },
+        SimdLevel::Avx512 => unsafe { avx512::OnAvx512::on_avx512(kernel) },
         #[cfg(target_arch = "x86_64")]
         // SAFETY: as above.
-        SimdLevel::Avx2 => unsafe { avx2::run(kernel) },
-        _ => portable::run(kernel),
+        SimdLevel::Avx2 => unsafe { avx2::OnAvx2::on_avx2(kernel) },
+        _ => portable::OnPortable::on_portable(kernel),
     }
 }
 

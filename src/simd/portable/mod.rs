@@ -17,9 +17,14 @@ use super::{Kernel, LANES, Simd};
 #[derive(Clone, Copy)]
 struct Portable;
 
-pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
-    kernel.run(Portable)
+pub(super) trait OnPortable: Kernel + Sized {
+    #[inline(never)]
+    fn on_portable(self) -> Self::Output {
+        self.run(Portable)
+    }
 }
+
+impl<K: Kernel> OnPortable for K {}
 
 type F = f32x16;
 type I = i32x16;
