@@ -20,6 +20,8 @@ mod codec;
 mod common;
 mod delta;
 mod entropy;
+mod formats;
+mod restore;
 mod simd;
 mod tensor;
 pub mod theory;
@@ -33,6 +35,7 @@ pub use common::error::{Error, Result};
 pub use common::map::prefer_huge_pages;
 pub use entropy::Coder;
 pub use half::{bf16, f16};
+pub use restore::{SideFile, StoredFile};
 pub use simd::SimdLevel;
 pub use tensor::Checkpoint;
 pub use threads::{Progress, on_this_thread};
@@ -42,22 +45,18 @@ mod compare;
 #[cfg(feature = "encode")]
 mod driver;
 #[cfg(feature = "encode")]
-mod formats;
-#[cfg(feature = "encode")]
 mod options;
 #[cfg(feature = "encode")]
 mod output;
 #[cfg(feature = "encode")]
 mod plan;
-#[cfg(feature = "encode")]
-mod restore;
 
 #[cfg(feature = "encode")]
 pub use {
-    compare::{Comparison, Difference, TensorComparison, compare},
+    compare::{Comparison, Difference, FileComparison, TensorComparison, compare},
     driver::{PlannedTensor, Report, compress, encode, encode_into},
     options::{Options, Rule},
-    restore::{RestoreOptions, RestoreReport, SideFile, decompress, restored_path},
+    restore::{FileFormat, RestoreOptions, RestoreReport, decompress, restored_path},
     tensor::bulk::WorstTensor,
 };
 

@@ -106,5 +106,3 @@ def test_python_warns_of_what_the_command_warns_of(tensors):
         [warning] = caught
         assert warning.filename == __file__
         assert str(warning.message).partition("`")[0] in printed.stdout + printed.stderr
-    with pytest.warns(dusq.DusqWarning, match="safetensors"):
-        dusq.decompress("a.dusq", "restored.npy")

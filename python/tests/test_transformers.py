@@ -111,7 +111,11 @@ def test_a_folder_of_pytorch_shards_works_afterwards(model, options):
     restored = AutoModelForCausalLM.from_pretrained(dusq.decompress("m.dusq", "back"))
     assert torch.equal(logits(restored), logits(model))
     assert torch.equal(logits(dusq.from_pretrained(AutoModelForCausalLM, "m.dusq")), logits(model))
-    assert ("model.safetensors.index.json" in contents("back")) == (options["codec"] == "dual")
+    assert contents("back") == contents("model")
+    with pytest.warns(dusq.DusqWarning, match="keep the archive"):
+        converted = dusq.decompress("m.dusq", "converted", to="safetensors")
+    loaded = AutoModelForCausalLM.from_pretrained(converted, use_safetensors=True)
+    assert torch.equal(logits(loaded), logits(model))
 
 
 def test_a_folder_of_another_dtype_loads(model):

@@ -20,6 +20,7 @@ const BLOB_GROWTH: u64 = 32;
 const DELTA: u8 = 0x80;
 /// With [`DELTA`]: each chunk says what form it has.
 const FORMS: u8 = 0x40;
+const ASIDE: u8 = 0x80;
 const TENSOR: u8 = 1;
 const BIG_ENDIAN: u8 = 2;
 const TRANSPOSED: u8 = 4;
@@ -130,7 +131,7 @@ impl Index {
         self.streams.iter().for_each(|stream| stream.write(&mut out));
         out.put_varint(manifest.files.len() as u64);
         for file in &manifest.files {
-            out.push(file.kind as u8);
+            out.push(file.kind as u8 | if file.is_aside { ASIDE } else { 0 });
             out.put_counted(&file.path);
             out.put_counted(file.member.as_bytes());
             out.put_varint(file.parts.len() as u64);
@@ -165,6 +166,7 @@ impl Index {
         let mut paths = Total::new("bytes of paths", limits.index_bytes);
         for _ in 0..Total::new("files", limits.tensors).add(reader.varint()?)? {
             let kind: u8 = reader.fixed()?;
+            let (is_aside, kind) = (kind & ASIDE != 0, kind & !ASIDE);
             let unknown = || Error::Unsupported(format!("file kind number {kind}"));
             let kind = *FileKind::ALL.get(usize::from(kind)).ok_or_else(unknown)?;
             let (path, member) = (reader.counted()?.to_vec(), reader.string()?.to_owned());
@@ -180,6 +182,7 @@ impl Index {
                 path,
                 kind,
                 member,
+                is_aside,
                 parts: first..manifest.parts.len(),
             });
         }
@@ -222,7 +225,7 @@ fn read_part(reader: &mut Reader<'_>, streams: &[Stream]) -> Result<(Part, Vec<u
     let shape = (0..rank).map(|_| reader.varint()).collect::<Result<_>>()?;
     let (is_tensor, big_endian, transposed) =
         (flags & TENSOR != 0, flags & BIG_ENDIAN != 0, flags & TRANSPOSED != 0);
-    let part = Part { is_tensor, name, dtype, shape, big_endian, transposed };
+    let part = Part { is_tensor, big_endian, transposed, ..Part::tensor(name, dtype, shape) };
     let size =
         part.checked_size().ok_or(Error::Damaged("a shape overflows or fills no whole byte"))?;
 

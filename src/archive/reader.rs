@@ -1,7 +1,7 @@
 //! An open archive.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -90,8 +90,18 @@ impl<'a> Archive<'a> {
         self.manifest.parts.iter().fold(0, |total, part| total.saturating_add(part.size()))
     }
 
-    /// Every tensor, in the order of its file.
+    /// The number that its bits a weight are counted over.
+    pub(crate) fn weights(&self) -> u64 {
+        self.manifest.weights(&self.streams.index.contents)
+    }
+
+    /// The model's tensors, in the order of their files.
     pub fn tensors(&self) -> impl Iterator<Item = Tensor<'_>> {
+        self.all_tensors().filter(|tensor| !tensor.file.is_aside)
+    }
+
+    /// Those, and the tensors of a folder's optimizer state and copies in other formats.
+    pub fn all_tensors(&self) -> impl Iterator<Item = Tensor<'_>> {
         self.manifest.tensors().map(|(id, file, part)| Tensor {
             streams: &self.streams,
             id,
@@ -102,7 +112,8 @@ impl<'a> Archive<'a> {
 
     /// The tensor of that name. Fails if several files have one; see [`Self::tensor_in`].
     pub fn tensor(&self, name: &str) -> Result<Tensor<'_>> {
-        let mut named = self.named(name);
+        let of_model = self.named(name).any(|tensor| !tensor.file.is_aside);
+        let mut named = self.named(name).filter(|tensor| tensor.file.is_aside != of_model);
         match (named.next(), named.next()) {
             (Some(tensor), None) => Ok(tensor),
             (Some(first), Some(second)) => Err(Error::InvalidArgument(format!(
@@ -160,13 +171,9 @@ impl<'a> Archive<'a> {
         .map(drop)
     }
 
-    /// All of part number `id`.
-    pub(crate) fn read_part(&self, id: usize) -> Result<Vec<u8>> {
-        let part = &self.manifest.parts[id];
-        let mut bytes = super::tensor::allocate(part.size())?;
-        let dtype = part.dtype.storage();
-        self.streams.decode(id, part, 0..part.size() / dtype.size() as u64, dtype, &mut bytes)?;
-        Ok(bytes)
+    /// The decoded bytes of part number `id`.
+    pub(crate) fn part_source(&self, id: usize) -> Arc<dyn Source + '_> {
+        Arc::new(Decoded { archive: self, id })
     }
 }
 
@@ -182,12 +189,12 @@ impl<'a> From<Archive<'a>> for Checkpoint<'a> {
     }
 }
 
-struct Decoded<'a> {
-    archive: Arc<Archive<'a>>,
+struct Decoded<A> {
+    archive: A,
     id: usize,
 }
 
-impl Source for Decoded<'_> {
+impl<'a, A: Deref<Target = Archive<'a>> + Send + Sync> Source for Decoded<A> {
     fn len(&self) -> u64 {
         self.archive.manifest.parts[self.id].size()
     }

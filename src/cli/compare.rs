@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Context, text};
-use crate::formats::Reading;
+use crate::formats::{Purpose, Reading};
 use crate::{Comparison, Difference, Error, Result};
 
 #[derive(clap::Args)]
@@ -21,8 +21,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
-    let open =
-        |path| Reading { mapped: !args.no_mmap, ..Reading::default() }.open(path, &args.base);
+    let reading =
+        Reading { mapped: !args.no_mmap, purpose: Purpose::Comparison, ..Reading::default() };
+    let open = |path| reading.open(path, &args.base);
     let (first, second) = (open(&args.first)?, open(&args.second)?);
     let comparison = context.watch(|| crate::compare(&first, &second, &context.progress))?;
     if comparison.tensors.is_empty()
@@ -66,14 +67,15 @@ fn describe(comparison: &Comparison) -> String {
         rows.chain(totals),
     )];
     lines.extend(comparison.worst.as_ref().map(text::worst));
-    for (side, names) in
-        [("first", &comparison.only_in_first), ("second", &comparison.only_in_second)]
-    {
+    for (heading, names) in [
+        ("Only in the first, or in another shape", &comparison.only_in_first),
+        ("Only in the second, or in another shape", &comparison.only_in_second),
+        ("Files only in the first", &comparison.files.only_in_first),
+        ("Files only in the second", &comparison.files.only_in_second),
+        ("Files without tensors that differ", &comparison.files.unequal),
+    ] {
         if !names.is_empty() {
-            lines.push(format!(
-                "Only in the {side}, or in another shape: {}",
-                text::printable(&names.join(", "))
-            ));
+            lines.push(format!("{heading}: {}", text::printable(&names.join(", "))));
         }
     }
     lines.join("\n")

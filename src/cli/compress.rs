@@ -7,7 +7,7 @@ use crate::{Error, Options, PlannedTensor, Report, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A model folder, or a safetensors, NumPy or PyTorch file
+    /// A model folder, or a safetensors, PyTorch, GGUF, ONNX or NumPy file
     input: PathBuf,
     /// The archive to write [default: NAME.dusq, beside the input]
     #[arg(short, long)]
@@ -84,6 +84,9 @@ fn summary(report: &Report, output: &Path) -> String {
             text::count(report.delta_tensors, "tensor") + if report.delta_tensors == 1 { " is" } else { " are" },
         ));
     }
-    lines.extend(report.warnings.iter().cloned());
+    if !report.excluded.is_empty() {
+        lines.push(format!("Excluded: {}", text::printable(&report.excluded.join(", "))));
+    }
+    lines.extend(report.warnings.iter().map(|warning| super::with_flags(warning)));
     lines.join("\n")
 }

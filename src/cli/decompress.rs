@@ -30,5 +30,6 @@ fn summary(report: &RestoreReport, output: &Path) -> String {
     }
     let (path, size) = (text::path(output), text::size(report.output_bytes));
     let wrote = format!("Wrote {path}: {contents}, {size}, in {:.2} s.", report.seconds);
-    [&[wrote], &report.warnings[..]].concat().join("\n")
+    let warnings = report.warnings.iter().map(|warning| super::with_flags(warning));
+    std::iter::once(wrote).chain(warnings).collect::<Vec<_>>().join("\n")
 }

@@ -1,6 +1,7 @@
 //! `dusq inspect`.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::{Context, text};
@@ -40,7 +41,7 @@ struct Row<'a> {
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
     let archive = Reading::default().open_archive(&args.archive)?;
-    let tensors = archive.tensors().map(|tensor| Row {
+    let tensors = archive.all_tensors().map(|tensor| Row {
         file: tensor.file(),
         name: tensor.name(),
         shape: tensor.shape(),
@@ -51,18 +52,16 @@ pub(super) fn run(args: Args, context: &Context) -> Result<String> {
         bits_per_weight: bits_per_weight(tensor.stored_bytes(), tensor.elements()),
     });
     let manifest = &archive.manifest;
-    let others = manifest
-        .files
-        .iter()
-        .filter(|file| manifest.parts[file.parts.clone()].iter().all(|part| !part.is_tensor));
-    let weights = archive.tensors().map(|tensor| tensor.elements()).sum();
+    let mut listed: HashSet<_> = manifest.tensors().map(|(_, file, _)| &*file.path).collect();
+    let others = manifest.files.iter().map(|file| &*file.path).filter(|&path| listed.insert(path));
+    let weights = archive.weights();
     let listing = Listing {
         stored_bytes: archive.stored_bytes(),
         decoded_bytes: archive.decoded_bytes(),
         weights,
         bits_per_weight: bits_per_weight(archive.stored_bytes(), weights),
         base: archive.base_name(),
-        other_files: others.map(|file| String::from_utf8_lossy(&file.path)).collect(),
+        other_files: others.map(String::from_utf8_lossy).collect(),
         tensors: tensors.collect(),
     };
     context.render(&listing, describe)

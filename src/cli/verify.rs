@@ -34,7 +34,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<String> {
     context.watch(|| archive.verify(&context.progress))?;
     let verified = Verified {
         ok: true,
-        tensors: archive.tensors().count(),
+        tensors: archive.all_tensors().count(),
         stored_bytes: archive.stored_bytes(),
         unchecked_base,
     };

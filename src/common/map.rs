@@ -74,3 +74,19 @@ pub fn prefer_huge_pages<T>(buffer: &[T]) {
         }
     }
 }
+
+/// Asks Linux to start writing a range of a file to the disk. Elsewhere it does nothing.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub(crate) fn start_writeback(file: &File, range: Range<u64>) {
+    // SAFETY: the call takes no pointer, and the descriptor is open while `file` is borrowed.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        let (start, len) = (range.start as _, (range.end - range.start) as _);
+        libc::sync_file_range(
+            std::os::fd::AsRawFd::as_raw_fd(file),
+            start,
+            len,
+            libc::SYNC_FILE_RANGE_WRITE,
+        );
+    }
+}

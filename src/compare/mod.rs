@@ -1,8 +1,11 @@
 //! How far two checkpoints' tensors are apart.
 
+mod files;
 mod sums;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+
+pub use files::FileComparison;
 
 use self::sums::{Sums, measure};
 use crate::simd::StandardFloats;
@@ -26,6 +29,8 @@ pub struct Comparison {
     pub only_in_first: Vec<String>,
     /// And the other way round.
     pub only_in_second: Vec<String>,
+    /// How their other files differ.
+    pub files: FileComparison,
 }
 
 /// One row of a [`Comparison`].
@@ -69,16 +74,22 @@ pub fn compare(
         .manifest
         .tensors()
         .for_each(|tensor| others.entry(&tensor.2.name).or_default().push(tensor));
+    // A tensor's namesake in a copy of the model must not take the place of its counterpart.
+    let paths: HashSet<_> = first.manifest.files.iter().map(|file| &file.path).collect();
     let (mut pairs, mut only_in_first) = (Vec::new(), Vec::new());
     let mut paired = vec![false; second.sources.len()];
     for (id, file, part) in first.manifest.tensors() {
-        let candidates =
-            others.get(&*part.name).into_iter().flatten().filter(|(other_id, _, other)| {
+        let candidates = others.get(&*part.name).into_iter().flatten().filter(
+            |(other_id, other_file, other)| {
                 !paired[*other_id]
+                    && (other_file.path == file.path
+                        || !other_file.is_aside
+                        || !paths.contains(&other_file.path))
                     && other.dtype.converts_to(part.dtype)
                     && other.shape == part.shape
                     && other.transposed == part.transposed
-            });
+            },
+        );
         match candidates
             .min_by_key(|(_, other, _)| (other.path != file.path, other.folder() != file.folder()))
         {
@@ -113,5 +124,6 @@ pub fn compare(
         changed: Sums::total(sums.iter().filter(|sums| !sums.difference().identical)).difference(),
         only_in_first,
         only_in_second,
+        files: files::compare(first, second, progress)?,
     })
 }

@@ -1,5 +1,6 @@
 //! Compression from end to end, for every codec: items, plan, chunks in parallel, index.
 
+mod copies;
 mod damage;
 mod dry_run;
 mod pipeline;
@@ -27,8 +28,9 @@ use crate::{Checkpoint, Element, Error, Options, Result, SimdLevel, WorstTensor}
 pub fn compress(src: impl AsRef<Path>, dst: impl AsRef<Path>, options: &Options) -> Result<Report> {
     let started = Instant::now();
     let checked = Checked::new(options)?;
-    let purpose = if checked.is_exact() { Purpose::Verbatim } else { Purpose::Convert };
-    let reading = Reading { purpose, all_files: options.all_files, ..reading(options) };
+    let purpose = if checked.is_exact() { Purpose::Lossless } else { Purpose::Lossy };
+    let (all_files, exclude) = (options.all_files, options.exclude.clone());
+    let reading = Reading { purpose, all_files, exclude, ..reading(options) };
     let report = reading.open(src.as_ref(), &[])?.write_file(dst.as_ref(), &checked)?;
     Ok(Report { seconds: started.elapsed().as_secs_f64(), ..report })
 }
@@ -130,9 +132,15 @@ impl Checkpoint<'_> {
             Ok((size, Report { worst, ..report }))
         };
 
-        let weights = self.manifest.tensors().map(|(.., part)| part.len()).sum();
+        let weights = self.manifest.weights(&contents);
         match checked.size_limit(weights).map(|bytes| size::Limit { bytes, weights }) {
-            Some(limit) => size::meet(&plan, limit, |forecasts| Ok(predict(forecasts)?.1), write),
+            Some(limit) => size::meet(&plan, limit, |forecasts| Ok(predict(forecasts)?.1), write)
+                .map_err(|error| match (error, copies::advice(self)) {
+                    (Error::InvalidArgument(reason), Some(advice)) => {
+                        Error::InvalidArgument(format!("{reason}. {advice}"))
+                    }
+                    (error, _) => error,
+                }),
             None => Ok(write(Schedule::even(items.len(), DEFAULT_LEVEL))?.1),
         }
     }

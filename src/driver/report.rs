@@ -42,6 +42,8 @@ pub struct Report {
     pub base: Option<String>,
     /// The files of a folder that were not carried.
     pub left_out: Vec<String>,
+    /// Those of them that `exclude` named.
+    pub excluded: Vec<String>,
     /// What the user should know before deleting the original, in whole sentences. Names from files
     /// are quoted and escaped.
     pub warnings: Vec<String>,
@@ -81,16 +83,17 @@ impl Report {
         time: Duration,
     ) -> Self {
         let manifest = &checkpoint.manifest;
-        let (mut weights, mut tensors, mut quantized_tensors, mut delta_tensors) = (0, 0, 0, 0);
-        for (id, _, part) in manifest.tensors() {
+        let weights = manifest.weights(&index.contents);
+        let (mut tensors, mut quantized_tensors, mut delta_tensors) = (0, 0, 0);
+        for (id, ..) in manifest.tensors() {
             let mut streams = index.contents[id].iter().map(|&stream| &index.streams[stream]);
-            weights += part.len();
             tensors += 1;
             quantized_tensors += usize::from(streams.clone().any(|stream| stream.codec.is_lossy()));
             delta_tensors += usize::from(streams.any(|stream| stream.base.is_some()));
         }
         let input_bytes = manifest.parts.iter().map(|part| part.size()).sum();
         let mut warnings = checkpoint.warnings.clone();
+        warnings.extend(super::copies::warning(checkpoint, index, size));
         let is_whole_model = tensors > 1 && delta_tensors == 0;
         if is_whole_model && distortion.sqnr().is_some_and(|sqnr| sqnr < RUINOUS_SQNR) {
             warnings.push(RUINOUS.into());
@@ -108,6 +111,7 @@ impl Report {
             estimated_sqnr_db: distortion.sqnr(),
             base: (delta_tensors > 0).then(|| index.base_name.clone()),
             left_out: checkpoint.left_out.clone(),
+            excluded: checkpoint.excluded.clone(),
             warnings,
             seconds: time.as_secs_f64(),
             worst: None,

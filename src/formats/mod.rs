@@ -1,28 +1,24 @@
-//! The files that checkpoints are saved in: reading each format and model folders, and assembling
-//! new files.
+//! The files that checkpoints are saved in.
+//!
+//! `kinds` has a module for each format, which finds the tensors in a file. `read` opens paths and
+//! folders with them. `write` puts files together again, and needs no format's parser for that.
 
-mod file;
-mod folder;
-mod format;
-mod names;
-pub(crate) mod npy;
-mod npz;
-mod open;
+#[cfg(feature = "encode")]
+mod kinds;
+mod notes;
 mod pieces;
-mod pytorch;
-pub(crate) mod safetensors;
-mod shards;
-mod spill;
-mod verbatim;
-mod zipped;
+#[cfg(feature = "encode")]
+mod read;
+mod write;
 
-pub(crate) use open::{Purpose, Reading};
-pub(crate) use pieces::{File, Piece};
-use pieces::{blocks, digest, in_memory, plain, refuse, slice, tensor};
-pub(crate) use shards::ShardIndex;
+pub(crate) use pieces::{File, Piece, windows};
+pub(crate) use write::{Contents, size_of_target, write_at, write_in_order};
+#[cfg(feature = "encode")]
+pub(crate) use {
+    kinds::{Format, npy, safetensors},
+    read::{Name, Purpose, Reading, ShardIndex, converted_path, unpack},
+};
 
-use super::Checkpoint;
-
-/// The name of the tensor in an `.npy` given alone. Its file's name would keep two such files from
-/// being compared, or one from being the other's base.
+/// The name of the tensor in a file that holds nothing else. Its file's name would keep two such
+/// files from being compared, or one from being the other's base.
 pub(crate) const LONE_ARRAY: &str = "array";

@@ -86,7 +86,10 @@ pub struct Options {
     /// Repeat it for that archive's own bases, unless they lie beside it.
     #[cfg_attr(feature = "cli", arg(long))]
     pub base: Vec<PathBuf>,
-    /// Also keep a folder's .git, .cache, .env and copies of the weights in other formats.
+    /// Leave out the files and folders whose paths match, as in 'onnx' or '*.h5'. May be repeated.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "GLOB"))]
+    pub exclude: Vec<String>,
+    /// Also keep a folder's .git, .cache and .env.
     #[cfg_attr(feature = "cli", arg(long))]
     pub all_files: bool,
     /// Replace the output if it exists.

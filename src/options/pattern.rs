@@ -2,7 +2,7 @@
 
 use globset::{Glob, GlobMatcher};
 
-use crate::tensor::manifest::{FileEntry, Part};
+use crate::tensor::manifest::{Part, folder};
 use crate::{Error, Result};
 
 /// A glob that matches a whole name, alone or after its folder's, as in `unet/conv_in.weight`.
@@ -20,8 +20,9 @@ impl Pattern {
         Ok(Self { option, glob: glob.compile_matcher() })
     }
 
-    pub fn matches(&self, file: &FileEntry, part: &Part) -> bool {
-        let folder = String::from_utf8_lossy(file.folder());
+    /// `path` is that of the part's file.
+    pub fn matches(&self, path: &[u8], part: &Part) -> bool {
+        let folder = String::from_utf8_lossy(folder(path));
         let in_folder = || self.glob.is_match(format!("{folder}/{}", part.name));
         part.is_tensor && (self.glob.is_match(&part.name) || !folder.is_empty() && in_folder())
     }

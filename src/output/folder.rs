@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Protected, UNFINISHED, check_absent, check_replaceable, parent, refuse};
+use super::{Protected, UNFINISHED, check_absent, check_replaceable, create_like, parent, refuse};
 use crate::{Error, Result};
 
 /// Files are written to a temporary folder, which is deleted if dropped before [`Self::commit`].
@@ -51,7 +51,7 @@ impl OutputFolder {
     pub fn add(&self, file: &Path) -> Result<File> {
         let staged = self.temporary.path().join(file);
         fs::create_dir_all(parent(&staged))
-            .and_then(|()| File::create_new(&staged))
+            .and_then(|()| create_like(&staged, &self.path.join(file)))
             .map_err(Error::io(&self.path.join(file)))
     }
 
@@ -66,13 +66,18 @@ impl OutputFolder {
         // All that can run out of space comes before the first file is replaced.
         for (staged, target) in moves.clone() {
             fs::create_dir_all(parent(&target))
-                .and_then(|()| File::options().write(true).open(staged)?.sync_data())
+                .and_then(|()| sync(&staged))
                 .map_err(Error::io(&target))?;
         }
         moves.into_iter().try_for_each(|(staged, target)| {
             fs::rename(staged, &target).map_err(Error::io(&target))
         })
     }
+}
+
+/// Windows syncs only what is open for writing, and elsewhere the file may be read-only.
+fn sync(path: &Path) -> std::io::Result<()> {
+    File::options().read(true).write(cfg!(windows)).open(path)?.sync_data()
 }
 
 /// Checks what exists of the way from `folder` to `file`. A link in place of the file itself is

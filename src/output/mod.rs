@@ -4,6 +4,9 @@ mod file;
 mod folder;
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 pub(crate) use file::OutputFile;
@@ -13,6 +16,42 @@ use crate::{Error, Result};
 
 /// What the names of unfinished outputs start with.
 const UNFINISHED: &str = ".dusq-";
+/// The letters and digits that follow it.
+const RANDOM_LEN: usize = 6;
+
+/// Whether a file or folder has the name of an unfinished output, as a kill leaves them.
+pub(crate) fn is_unfinished(name: &OsStr) -> bool {
+    let random = name.as_encoded_bytes().strip_prefix(UNFINISHED.as_bytes());
+    random.is_some_and(|random| {
+        random.len() == RANDOM_LEN && random.iter().all(u8::is_ascii_alphanumeric)
+    })
+}
+
+/// A new file with the permissions of the one that it will replace, or else the usual ones.
+fn create_like(path: &Path, replaced: &Path) -> io::Result<File> {
+    let Some(older) = replaced.symlink_metadata().ok().filter(|older| older.is_file()) else {
+        return File::create_new(path);
+    };
+    let mut options = File::options();
+    // No one else may open it before it has them.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let file = options.write(true).create_new(true).open(path)?;
+    // A file system that has no permissions may refuse, and then has none to keep.
+    let _kept = file.set_permissions(older.permissions());
+    Ok(file)
+}
+
+/// Makes a new name last. Some systems cannot open or sync a folder, and need no such step.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+            Ok(())
+        }
+        synced => synced,
+    }
+}
 
 /// Inputs and bases by their real paths.
 struct Protected<'a>(HashMap<PathBuf, &'a Path>);

@@ -37,7 +37,7 @@ pub(super) fn assign(
 /// The items with a name that matches. There must be one.
 fn matches(items: &[Item<'_>], pattern: &Pattern) -> Result<Vec<usize>> {
     let is_match =
-        |&id: &usize| items[id].parts.iter().any(|(file, part)| pattern.matches(file, part));
+        |&id: &usize| items[id].parts.iter().any(|(file, part)| pattern.matches(&file.path, part));
     let matches: Vec<_> = (0..items.len()).filter(is_match).collect();
     if matches.is_empty() {
         return Err(pattern.unmatched(items.iter().map(Item::part).find(|part| part.is_tensor)));

@@ -26,15 +26,11 @@ pub(super) fn targets(files: Vec<File<'_>>) -> Result<Vec<Target<'_>>> {
     }
     for (path, files) in &by_path {
         let mut members = HashSet::new();
-        let is_zip = files.iter().all(|file| is_member(file.kind) && members.insert(&file.member));
+        let is_zip = files.iter().all(|file| file.kind.is_member() && members.insert(&file.member));
         require(files.len() == 1 || is_zip, COLLISION)?;
         require(path.ancestors().skip(1).all(|folder| !by_path.contains_key(folder)), COLLISION)?;
     }
     Ok(by_path.into_iter().map(|(path, files)| Target { path, files }).collect())
-}
-
-pub(super) fn is_member(kind: FileKind) -> bool {
-    matches!(kind, FileKind::NpzStored | FileKind::NpzDeflated)
 }
 
 pub(super) fn relative_path(stored: &[u8]) -> Result<PathBuf> {

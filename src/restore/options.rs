@@ -12,13 +12,18 @@ pub struct RestoreOptions {
     /// unless they lie beside it.
     #[cfg_attr(feature = "cli", arg(long))]
     pub base: Vec<PathBuf>,
-    /// Restore only the tensors whose names match. Repeat it for several patterns. With an output
-    /// that ends in .safetensors, a folder's tensors go into that one file.
+    /// Restore only the tensors whose names match. Repeat it for several patterns. 'unet/*' selects
+    /// a subfolder's model. With an output that ends in .safetensors, a folder's tensors go into
+    /// that one file.
     #[cfg_attr(feature = "cli", arg(long, value_name = "GLOB"))]
     pub only: Vec<String>,
     /// Convert float tensors to f32, f16, bf16 or f64.
     #[cfg_attr(feature = "cli", arg(long, value_parser = parse_dtype))]
     pub dtype: Option<Dtype>,
+    /// Write the model's files in this format instead of their own. An output that ends in
+    /// .safetensors does the same for a single file.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FORMAT"))]
+    pub to: Option<FileFormat>,
     /// Refuse an archive that decodes to more than this, such as 20GB; by default, 4TiB.
     #[cfg_attr(feature = "cli", arg(long, value_name = "SIZE", value_parser = crate::options::read_size))]
     pub max_size: Option<u64>,
@@ -31,6 +36,16 @@ pub struct RestoreOptions {
     /// Watches or cancels the call.
     #[cfg_attr(feature = "cli", arg(skip))]
     pub progress: Progress,
+}
+
+/// A format that restored files can be converted to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// It holds the tensors, and the other values of a PyTorch file as notes.
+    Safetensors,
 }
 
 impl RestoreOptions {

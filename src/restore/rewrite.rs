@@ -1,50 +1,157 @@
-//! `--only` and `--dtype`: files with fewer tensors or other types, and so with new headers.
+//! `only`, `dtype` and `to`: files with fewer tensors, other types or another format.
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use std::collections::{BTreeMap, HashSet};
 
 use super::RestoreOptions;
-use crate::common::source::{Bytes, Source};
-use crate::formats::{File, LONE_ARRAY, Piece, ShardIndex, npy, safetensors};
-use crate::tensor::convert::convert;
-use crate::tensor::manifest::{FileKind, Part};
-use crate::{Dtype, Error, Result};
+use super::converted::converted;
+use super::selection::{Selection, folders};
+use crate::formats::{
+    File, Format, LONE_ARRAY, ShardIndex, converted_path, npy, safetensors, unpack,
+};
+use crate::tensor::manifest::{FileKind, Part, folder};
+use crate::{Error, Result};
 
-/// Files that are left with no tensor are dropped, and shard indexes follow.
-pub(super) fn rewrite<'a>(files: Vec<File<'a>>, options: &RestoreOptions) -> Result<Vec<File<'a>>> {
-    let only = patterns(&options.only, &files)?;
-    let is_wanted = |part: &Part| part.is_tensor && (only.is_empty() || only.is_match(&part.name));
-    let mut kept = Vec::with_capacity(files.len());
-    for mut file in files {
-        let tensors = file.pieces.iter().filter(|(part, _)| is_wanted(part));
-        let mut tensors: Vec<_> = tensors.map(|tensor| converted(tensor, options.dtype)).collect();
-        file.pieces = match (file.kind, tensors.len()) {
-            (FileKind::Plain, _) => file.pieces,
-            (_, 0) if only.is_empty() => file.pieces,
-            (_, 0) => continue,
-            (FileKind::Safetensors, _) => safetensors::assemble(tensors, file.notes()?.as_ref())?,
-            (_, 1) => npy::assemble(tensors.remove(0))?,
-            _ => return Err(Error::Damaged("a NumPy file has several tensors")),
-        };
-        kept.push(file);
-    }
-    for at in 0..kept.len() {
-        if let Some(mut index) = ShardIndex::read(&kept[at])? {
-            index.restrict_to(&kept);
-            kept[at] = index.into_file();
+const ONLY_TENSORS: &str =
+    "Safetensors hold only tensors and notes, so keep the archive if you need the original files.";
+
+/// Rewrites the model's files, as safetensors if `converts` or if their own format has no room for
+/// the change. Those that are left with no tensor are dropped, and shard indexes follow.
+///
+/// Files that are set aside stay as they are. With `only`, they go unless it selects from them.
+pub(super) fn rewrite(
+    mut files: Vec<File<'static>>,
+    options: &RestoreOptions,
+    is_folder: bool,
+    converts: bool,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<File<'static>>> {
+    let (selection, selects) = (Selection::new(&options.only, &files)?, !options.only.is_empty());
+    let (whole, others) = (selection.whole_folders(&files), selection.other_folders(&files));
+    files.retain(|file| !folders(&file.path).any(|folder| others.contains(folder)));
+    let may_stay = is_folder && !converts && options.dtype.is_none();
+
+    let (mut kept, mut made, mut renamed) = (Vec::new(), Vec::new(), HashSet::new());
+    for group in by_path(files) {
+        let File { path, kind, is_aside, .. } = group[0].clone();
+        let is_whole =
+            kind == FileKind::Spliced && whole.contains(&(folder(&path).into(), is_aside));
+        if is_aside && !selects || may_stay && is_whole {
+            kept.extend(group);
+            continue;
         }
+        if is_aside && group.iter().all(|file| selection.tensors(file).next().is_none()) {
+            continue;
+        }
+        if let Some(format) = Format::of(&group[0]).filter(|format| format.is_always_a_model)
+            && !converts
+            && !selects
+        {
+            let reason = format!("`dtype` cannot change {}; add `to` safetensors", format.title);
+            return Err(Error::InvalidArgument(reason));
+        }
+        let unpacked = unpack(group, &options.progress)?.into_iter();
+        let unpacked = unpacked.map(|file| File { is_aside, ..file });
+        let mut files = with_other_tensors(unpacked, &selection, options, converts)?;
+        let is_other_format = |file: &File<'_>| {
+            Format::of(file)
+                .is_some_and(|format| format.rewrite.is_some() && *format != safetensors::FORMAT)
+        };
+        if converts && files.first().is_some_and(is_other_format) {
+            files = vec![merge(converted_path(&path), &files)?];
+        }
+        if files.first().is_some_and(|file| file.path != path) {
+            renamed.insert(path);
+            made.extend(files);
+        } else {
+            kept.extend(files);
+        }
+    }
+    // An ONNX file and the file of its data get the same name.
+    for mut group in by_path(made) {
+        kept.push(match &group[..] {
+            [_] => group.remove(0),
+            _ => merge(group[0].path.clone(), &group)?,
+        });
+    }
+    selection.check(&kept)?;
+    warnings.extend((!renamed.is_empty() && !selects).then(|| ONLY_TENSORS.into()));
+    follow_with_indexes(kept, &renamed)
+}
+
+fn by_path(files: Vec<File<'static>>) -> impl Iterator<Item = Vec<File<'static>>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    files.into_iter().for_each(|file| groups.entry(file.path.clone()).or_default().push(file));
+    groups.into_values()
+}
+
+fn with_other_tensors(
+    files: impl Iterator<Item = File<'static>>,
+    selection: &Selection,
+    options: &RestoreOptions,
+    converts: bool,
+) -> Result<Vec<File<'static>>> {
+    let mut kept = Vec::new();
+    for mut file in files {
+        let tensors = selection.tensors(&file).map(|tensor| converted(tensor, options.dtype));
+        let tensors: Vec<_> = tensors.collect();
+        match Format::of(&file).and_then(|format| format.rewrite) {
+            Some(_) if tensors.is_empty() && !options.only.is_empty() => continue,
+            // It is about to be merged, and its own format may have no room for the new type.
+            Some(_) if converts && file.kind != FileKind::Safetensors => file.pieces = tensors,
+            Some(rewrite) if !tensors.is_empty() && options.rewrites() => {
+                file.pieces = rewrite(&file, tensors)?
+            }
+            _ => {}
+        }
+        kept.push(file);
     }
     Ok(kept)
 }
 
-/// All the tensors of a folder as one safetensors file, with the first metadata found.
-pub(super) fn merge(files: Vec<File<'_>>) -> Result<File<'_>> {
+/// `renamed` has the old paths of the files that have become safetensors.
+fn follow_with_indexes(
+    mut files: Vec<File<'static>>,
+    renamed: &HashSet<Vec<u8>>,
+) -> Result<Vec<File<'static>>> {
+    let mut converted = Vec::new();
+    for at in 0..files.len() {
+        let mut index = match ShardIndex::read(&files[at]) {
+            Ok(Some(index)) => index,
+            Ok(None) | Err(Error::Checkpoint { .. }) => continue,
+            Err(error) => return Err(error),
+        };
+        if index.shards().iter().any(|shard| renamed.contains(shard)) {
+            index = index.converted();
+            converted.push(at);
+        }
+        index.restrict_to(&files);
+        files[at] = index.into_file();
+    }
+    // A download may have brought the index of safetensors without them. The new one replaces it.
+    let replaced: HashSet<_> = converted.iter().map(|&at| files[at].path.clone()).collect();
+    let files = files.into_iter().enumerate();
+    let files: Vec<_> = files
+        .filter(|(at, file)| converted.contains(at) || !replaced.contains(&file.path))
+        .map(|(_, file)| file)
+        .collect();
+    let mut paths = HashSet::new();
+    let mut written =
+        files.iter().filter(|file| file.kind != FileKind::Views && !file.kind.is_member());
+    if let Some(file) =
+        written.find(|file| !paths.insert(&file.path)).filter(|_| !renamed.is_empty())
+    {
+        let path = String::from_utf8_lossy(&file.path);
+        return Err(Error::InvalidArgument(format!("two files would both become {path:?}")));
+    }
+    Ok(files)
+}
+
+/// All the files' tensors as one safetensors file, with the first metadata found.
+pub(super) fn merge<'a>(path: Vec<u8>, files: &[File<'a>]) -> Result<File<'a>> {
     let notes = files.iter().find_map(|file| file.notes().transpose()).transpose()?;
     let tensors = files.iter().flat_map(File::tensors).cloned().collect();
     let pieces = safetensors::assemble(tensors, notes.as_ref())?;
-    Ok(File::new(b"model.safetensors".to_vec(), FileKind::Safetensors, pieces))
+    Ok(File::new(path, FileKind::Safetensors, pieces))
 }
 
 /// The array of an archive that `encode` made, which came from no file.
@@ -59,52 +166,4 @@ pub(super) fn give_a_format(mut file: File<'_>) -> Result<File<'_>> {
         let pieces = safetensors::assemble(vec![array], None)?;
         File::new(b"array.safetensors".to_vec(), FileKind::Safetensors, pieces)
     })
-}
-
-fn patterns(patterns: &[String], files: &[File<'_>]) -> Result<GlobSet> {
-    let invalid = |error: globset::Error| Error::InvalidArgument(format!("--only: {error}"));
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        let glob = Glob::new(pattern).map_err(invalid)?;
-        let matcher = GlobSet::new([&glob]).map_err(invalid)?;
-        if !files.iter().flat_map(File::tensors).any(|(part, _)| matcher.is_match(&part.name)) {
-            return Err(Error::InvalidArgument(format!("--only {pattern:?} matches no tensor")));
-        }
-        set.add(glob);
-    }
-    set.build().map_err(invalid)
-}
-
-fn converted<'a>((part, source): &Piece<'a>, dtype: Option<Dtype>) -> Piece<'a> {
-    let Some(dtype) = dtype.filter(|&dtype| part.dtype.is_float() && dtype != part.dtype) else {
-        return (part.clone(), source.clone());
-    };
-    let source =
-        Converted { source: source.clone(), name: part.name.clone(), from: part.dtype, to: dtype };
-    (Part { dtype, ..part.clone() }, Arc::new(source))
-}
-
-struct Converted<'a> {
-    source: Arc<dyn Source + 'a>,
-    name: String,
-    from: Dtype,
-    to: Dtype,
-}
-
-impl Source for Converted<'_> {
-    fn len(&self) -> u64 {
-        self.source.len() / self.from.size() as u64 * self.to.size() as u64
-    }
-
-    /// The range holds whole values.
-    fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
-        let [start, end] =
-            [range.start, range.end].map(|at| at / self.to.size() as u64 * self.from.size() as u64);
-        let values = self.source.read(start..end)?;
-        Bytes::compute(range.end - range.start, |out| {
-            let fits = convert(self.from, &values, self.to, out);
-            fits.then_some(())
-                .ok_or_else(|| Error::Overflow { tensor: self.name.clone(), dtype: self.to })
-        })
-    }
 }

@@ -1,74 +1,59 @@
 //! What an archive holds beside tensors, for loaders that restore nothing to disk.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 
+use super::StoredFile;
 use super::names::relative_path;
-use crate::formats::safetensors;
 use crate::tensor::manifest::FileKind;
-use crate::{Archive, Result};
+use crate::{Archive, Progress, Result};
 
-/// A file that an [`Archive`] carries unchanged, such as `config.json`.
+/// A file of an [`Archive`] that is not read by way of its tensors, such as `config.json`.
 pub struct SideFile<'a> {
     /// Relative, and checked to stay inside any folder that it is joined to.
     pub path: PathBuf,
     /// Its size in bytes.
     pub size: u64,
-    /// Whether it is a file of weights that `lossless` had to keep as plain bytes, so that its
-    /// tensors are not among [`Archive::tensors`].
+    /// Whether it is a file of the model whose tensors are not all among [`Archive::tensors`].
     pub hides_tensors: bool,
-    archive: &'a Archive<'a>,
-    parts: std::ops::Range<usize>,
+    file: StoredFile<'a>,
 }
 
 impl SideFile<'_> {
     /// Decodes it.
     pub fn read(&self) -> Result<Vec<u8>> {
-        let parts = self.parts.clone().map(|id| self.archive.read_part(id));
-        Ok(parts.collect::<Result<Vec<_>>>()?.concat())
+        let mut bytes = Vec::new();
+        self.file.write_to(&mut bytes, &Progress::default()).map(|()| bytes)
     }
 }
 
 impl Archive<'_> {
-    /// The files in which it has no tensors.
+    /// The files in which [`Self::tensors`] lists no tensors, or not all.
     pub fn side_files(&self) -> Result<Vec<SideFile<'_>>> {
-        let (files, parts) = (&self.manifest.files, &self.manifest.parts);
-        let weights: HashSet<_> = files
-            .iter()
-            .filter(|file| file.kind == FileKind::Views)
-            .map(|file| &file.path)
-            .collect();
-        let has_tensors = |file: &&crate::tensor::manifest::FileEntry| {
-            parts[file.parts.clone()].iter().any(|part| part.is_tensor)
+        let entries = || self.manifest.files.iter().filter(|file| !file.is_aside);
+        let of_kind = |kind: fn(FileKind) -> bool| {
+            let paths = entries().filter(|file| kind(file.kind) && !file.path.is_empty());
+            paths.map(|file| relative_path(&file.path)).collect::<Result<HashSet<_>>>()
         };
-        let listed: HashSet<_> = files.iter().filter(has_tensors).map(|file| &file.path).collect();
-        let side_files = files
-            .iter()
-            .filter(|file| file.kind == FileKind::Plain && !listed.contains(&file.path));
-        let side_files = side_files.map(|file| {
-            Ok(SideFile {
-                path: relative_path(&file.path)?,
-                size: parts[file.parts.clone()].iter().map(|part| part.size()).sum(),
-                hides_tensors: weights.contains(&file.path),
-                archive: self,
-                parts: file.parts.clone(),
-            })
-        });
-        side_files.collect()
-    }
-
-    /// The `__metadata__` of its safetensors files, or `None` if none has any. Where they differ,
-    /// the last file's value stands.
-    pub fn metadata(&self) -> Result<Option<BTreeMap<String, String>>> {
-        let mut merged: Option<BTreeMap<_, _>> = None;
-        let files = self.manifest.files.iter().filter(|file| file.kind == FileKind::Safetensors);
-        for id in files.filter_map(|file| file.parts.clone().next()) {
-            if let Some(notes) =
-                safetensors::notes(self.manifest.parts[id].size(), || self.read_part(id))?
+        let marked = of_kind(|kind| kind == FileKind::Views)?;
+        let spliced = of_kind(|kind| kind == FileKind::Spliced)?;
+        let plain = of_kind(|kind| kind == FileKind::Plain)?;
+        let mut side_files = Vec::new();
+        for file in self.files()? {
+            let path = file.path().to_owned();
+            // The mark is on every plain file whose tensors are listed, so there it hides nothing.
+            let hides_tensors =
+                marked.contains(&path) && (spliced.contains(&path) || !file.has_tensors());
+            let has_none =
+                !file.has_tensors() && (plain.contains(&path) || spliced.contains(&path));
+            if let Some(size) = (hides_tensors || has_none || file.is_aside())
+                .then(|| file.size())
+                .transpose()?
+                .flatten()
             {
-                merged.get_or_insert_default().extend(notes);
+                side_files.push(SideFile { path, size, hides_tensors, file });
             }
         }
-        Ok(merged)
+        Ok(side_files)
     }
 }

@@ -1,11 +1,12 @@
 //! Putting restored files in their place.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::RestoreOptions;
 use super::names::Target;
-use super::{RestoreOptions, write};
 use crate::common::error::require;
-use crate::formats::File;
+use crate::formats::{Name, size_of_target, write_at};
 use crate::output::{OutputFile, OutputFolder};
 use crate::threads::parallel;
 use crate::{Error, Result};
@@ -19,9 +20,12 @@ pub(super) fn write_targets(
     options: &RestoreOptions,
 ) -> Result<u64> {
     let progress = &options.progress;
-    progress.start(targets.iter().flat_map(|target| &target.files).map(File::size).sum());
+    progress.start(targets.iter().map(|target| size_of_target(&target.files)).sum::<Result<_>>()?);
     let write = |target: &Target<'_>, file: &std::fs::File, path: &Path| {
-        write::write(&target.files, file, path, progress)?;
+        write_at(&target.files, file, progress).map_err(|error| match error {
+            Error::Write(source) => Error::io(path)(source),
+            error => error,
+        })?;
         progress.check()?;
         Ok(file.metadata().map_err(Error::io(path))?.len())
     };
@@ -40,24 +44,26 @@ pub(super) fn write_targets(
     output.commit().map(|()| sizes.iter().sum())
 }
 
-/// Loaders prefer one file to shards and safetensors to PyTorch's format, so such a file that stays
-/// in the folder would be loaded in place of the restored weights.
+/// Refuses to leave a file in the folder that loaders would take in place of the restored weights.
 fn refuse_older_weights(targets: &[Target<'_>], dst: &Path) -> Result<()> {
-    const PREFERENCE: [&str; 4] = [
-        "model.safetensors",
-        "model.safetensors.index.json",
-        "pytorch_model.bin",
-        "pytorch_model.bin.index.json",
-    ];
-    for Target { path, .. } in targets {
-        let rank = PREFERENCE.iter().position(|&name| path.ends_with(name)).unwrap_or(0);
-        for preferred in PREFERENCE[..rank].iter().map(|name| path.with_file_name(name)) {
-            if dst.join(&preferred).exists()
-                && targets.iter().all(|target| target.path != preferred)
-            {
+    let rank = |path: &Path| {
+        let name = Name::parse(path.file_name()?.as_encoded_bytes());
+        Some(((path.parent()?.to_owned(), name.converted_stem()), name.preference()?))
+    };
+    let mut first = HashMap::new();
+    for (model, preference) in targets.iter().filter_map(|target| rank(&target.path)) {
+        first.entry(model).and_modify(|best| *best = preference.min(*best)).or_insert(preference);
+    }
+    let restored: HashSet<_> = targets.iter().map(|target| &target.path).collect();
+    for folder in first.keys().map(|(folder, _)| folder).collect::<HashSet<_>>() {
+        for entry in dst.join(folder).read_dir().into_iter().flatten().flatten() {
+            let path = folder.join(entry.file_name());
+            let is_preferred = rank(&path)
+                .is_some_and(|(model, own)| first.get(&model).is_some_and(|&best| own < best));
+            if is_preferred && !restored.contains(&path) {
                 let reason =
                     "it would stay, and be loaded in place of the restored weights; move it first";
-                return Err(Error::Output { path: dst.join(preferred), reason: reason.into() });
+                return Err(Error::Output { path: entry.path(), reason: reason.into() });
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Checkpoints as lists of files and tensors, wherever their bytes are.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,6 +19,10 @@ pub struct Checkpoint<'a> {
     pub(crate) origins: Vec<PathBuf>,
     /// The files of a folder that are not carried.
     pub(crate) left_out: Vec<String>,
+    /// Those of them that the user asked to leave out.
+    pub(crate) excluded: Vec<String>,
+    /// The paths of the files that are named as copies of the model in other formats are.
+    pub(crate) copies: BTreeSet<Vec<u8>>,
     /// What the user should know of how it was read.
     pub(crate) warnings: Vec<String>,
     /// What it is to be stored as a delta on, in place of the base that options name.
@@ -50,7 +55,7 @@ impl<'a> Checkpoint<'a> {
         kind: FileKind,
         member: String,
         parts: impl IntoIterator<Item = (Part, Arc<dyn Source + 'a>)>,
-    ) {
+    ) -> &mut FileEntry {
         let first = self.sources.len();
         for (part, source) in parts {
             self.manifest.parts.push(part);
@@ -60,7 +65,9 @@ impl<'a> Checkpoint<'a> {
             path,
             kind,
             member,
+            is_aside: false,
             parts: first..self.sources.len(),
         });
+        self.manifest.files.last_mut().expect("one was just added")
     }
 }

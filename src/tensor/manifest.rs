@@ -1,5 +1,6 @@
 //! What a checkpoint consists of. An archive keeps the same list.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::Dtype;
@@ -22,6 +23,20 @@ impl Manifest {
         let parts = self.files.iter().flat_map(|file| file.parts.clone().map(move |id| (id, file)));
         parts.map(|(id, file)| (id, file, &self.parts[id])).filter(|(.., part)| part.is_tensor)
     }
+
+    /// The elements of its tensors, but for those set aside that repeat others. `contents` is equal
+    /// for identical parts.
+    pub fn weights(&self, contents: &[Vec<usize>]) -> u64 {
+        let mut seen = HashSet::new();
+        if self.files.iter().any(|file| file.is_aside) {
+            seen.extend(
+                self.tensors().filter(|(_, file, _)| !file.is_aside).map(|(id, ..)| &contents[id]),
+            );
+        }
+        let counted =
+            self.tensors().filter(|&(id, file, _)| !file.is_aside || seen.insert(&contents[id]));
+        counted.map(|(.., part)| part.len()).sum()
+    }
 }
 
 /// The size of an archive or a stream over its weights; 0 if there are none.
@@ -35,8 +50,10 @@ pub(crate) struct FileEntry {
     /// Relative, with `/` between components. In an archive it is untrusted.
     pub path: Vec<u8>,
     pub kind: FileKind,
-    /// Its name inside the zip file at `path`; empty for other kinds.
+    /// Its name inside the zip file at `path`, or the name of a spliced file's format.
     pub member: String,
+    /// Whether its tensors are not the model's, but a copy of those or an optimizer's state.
+    pub is_aside: bool,
     pub parts: Range<usize>,
 }
 
@@ -47,8 +64,13 @@ impl FileEntry {
     }
 
     pub fn folder(&self) -> &[u8] {
-        &self.path[..self.path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
+        folder(&self.path)
     }
+}
+
+/// A path without its last component.
+pub(crate) fn folder(path: &[u8]) -> &[u8] {
+    &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
 }
 
 /// The discriminants are the format's codes.
@@ -59,19 +81,28 @@ pub(crate) enum FileKind {
     Npy = 2,
     NpzStored = 3,
     NpzDeflated = 4,
-    /// Tensors that can be read, but are not written when the file at `path` is restored.
+    /// It is not written. It says that the file at `path` may hold tensors that it does not list,
+    /// and may list some of those.
     Views = 5,
+    /// Tensors that lie among other bytes, with the steps that put them back there.
+    Spliced = 6,
 }
 
 impl FileKind {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Plain,
         Self::Safetensors,
         Self::Npy,
         Self::NpzStored,
         Self::NpzDeflated,
         Self::Views,
+        Self::Spliced,
     ];
+
+    /// Whether it is a member of a zip file that is made anew.
+    pub fn is_member(self) -> bool {
+        matches!(self, Self::NpzStored | Self::NpzDeflated)
+    }
 }
 
 /// A tensor, or plain bytes such as a header. Values are little-endian and in row-major order.
@@ -85,15 +116,49 @@ pub(crate) struct Part {
     pub big_endian: bool,
     /// The file's array is in Fortran order, and this is its transpose.
     pub transposed: bool,
+    pub hint: Hint,
+}
+
+/// What a tensor's file tells the plan beyond its name and shape. An archive does not keep this.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Hint {
+    pub usage: Usage,
+}
+
+/// In order of the care that a tensor needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Usage {
+    /// Its values and name decide.
+    #[default]
+    Any,
+    /// An optimizer's or a trainer's, and so no weight.
+    TrainerState,
+    /// The file does not use it as weights.
+    Exact,
 }
 
 impl Part {
     pub fn tensor(name: String, dtype: Dtype, shape: Vec<u64>) -> Self {
-        Self { is_tensor: true, name, dtype, shape, big_endian: false, transposed: false }
+        let hint = Hint::default();
+        Self { is_tensor: true, name, dtype, shape, big_endian: false, transposed: false, hint }
     }
 
     pub fn bytes(len: u64) -> Self {
-        Self { is_tensor: false, ..Self::tensor(String::new(), Dtype::U8, vec![len]) }
+        Self::values(Dtype::U8, len)
+    }
+
+    /// Bytes that are no tensor, but that compress best as values of this type.
+    pub fn values(dtype: Dtype, len: u64) -> Self {
+        Self { is_tensor: false, ..Self::tensor(String::new(), dtype, vec![len]) }
+    }
+
+    /// Whether it may be a weight, as far as its file tells.
+    pub fn may_be_weight(&self) -> bool {
+        self.is_tensor && self.hint.usage == Usage::Any
+    }
+
+    pub fn fits_an_archive(&self) -> bool {
+        self.shape.len() <= MOST_DIMENSIONS && self.checked_size().is_some()
     }
 
     /// The size in bytes, or `None` if it overflows or is no whole number. The other methods may

@@ -4,7 +4,7 @@ use dusq::{Archive, Dtype};
 use serde_json::json;
 
 use crate::common::{TestTensor, to_bytes};
-use crate::fixtures::{Desk, matrix, npy, safetensors};
+use crate::fixtures::{Desk, matrix, npy, safetensors, torch};
 
 #[test]
 fn only_keeps_a_folder_consistent_or_makes_one_file() {
@@ -64,4 +64,24 @@ fn a_type_that_cannot_hold_a_tensor_names_it() {
     desk.write("a.npy", npy("'<f4'", "False", "(1,)", b"1234"));
     desk.run("compress a.npy");
     desk.refuses("decompress a.dusq --dtype bf16", &["NumPy", "BF16"]);
+}
+
+#[test]
+fn a_subfolder_selects_one_model_of_several_as_it_was() {
+    let desk = Desk::new();
+    desk.save("models/a/model.safetensors", &[matrix("w", 1), matrix("v", 2)]);
+    desk.write("models/b/pytorch_model.bin", torch::state_dict(&matrix("w", 3)));
+    for name in ["README.md", "a/config.json", "b/config.json", "tokenizer/vocab.txt"] {
+        desk.write(&format!("models/{name}"), name);
+    }
+    desk.run("compress models --codec lossless");
+    for (model, other) in [("a", "b"), ("b", "a")] {
+        desk.run(&format!("decompress models.dusq --only {model}/* -o {model}"));
+        let mut expected = desk.tree("models");
+        expected.retain(|path, _| !path.starts_with(other));
+        assert!(desk.tree(model) == expected, "{:?}", desk.files(model));
+    }
+    desk.run("decompress models.dusq --only b/* -o b.safetensors");
+    assert_eq!(desk.load("b.safetensors", "w").bytes, matrix("", 3).bytes);
+    desk.refuses("decompress models.dusq --only c/*", &["\"c/*\" matches no tensor"]);
 }

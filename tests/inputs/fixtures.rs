@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{Cursor, Write};
+use std::io::{Cursor, Read, Write};
 use std::path::{Path, PathBuf};
 
 use dusq::Dtype;
@@ -130,6 +130,13 @@ pub fn zip(method: CompressionMethod, members: &[(&str, &[u8])]) -> Vec<u8> {
     zip.finish().unwrap().into_inner()
 }
 
+/// A member of a zip file, whose checksum must be right.
+pub fn member(file: &[u8], name: &str) -> Vec<u8> {
+    let (mut zip, mut bytes) = (zip::ZipArchive::new(Cursor::new(file)).unwrap(), Vec::new());
+    zip.by_name(name).unwrap().read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
 /// Pickles in protocol 2, and the zip file that `torch.save` puts them in.
 pub mod torch {
     use super::*;
@@ -179,6 +186,11 @@ pub mod torch {
             CompressionMethod::Stored,
             &[("m/data.pkl", &pickle), ("m/data/0", &storage.bytes), ("m/version", b"3\n")],
         )
+    }
+
+    /// The values of the one storage.
+    pub fn storage(file: &[u8]) -> Vec<f32> {
+        common::to_floats(&member(file, "m/data/0"), Dtype::F32)
     }
 
     pub fn state_dict(tensor: &TestTensor) -> Vec<u8> {

@@ -3,10 +3,12 @@
 
 #[path = "../common/mod.rs"]
 mod common;
-mod containers;
 mod extracting;
 mod fixtures;
 mod folders;
+mod kept_files;
 mod mistakes;
+mod numpy;
 mod outputs;
+mod pytorch;
 mod safetensors_files;

@@ -77,9 +77,8 @@ fn a_missing_shard() {
 #[test]
 fn another_format() {
     let keras = zip(zip::CompressionMethod::Stored, &[("config.json", b"{}")]);
-    let files: [(&str, &[u8], &str); 5] = [
-        ("m.bin", b"GGUF\x03\0\0\0 and so on", "GGUF"),
-        ("m.ONNX", b"\x08\x07\x12\x07pytorch", "ONNX"),
+    let files: [(&str, &[u8], &str); 4] = [
+        ("m.MSGPACK", b"\x81\xa6params", "Flax"),
         ("m.h5", b"\x89HDF\r\n\x1a\n and so on", "HDF5"),
         ("m.keras", &keras, "zip file"),
         ("m.txt", b"a few plain words", "unknown"),
@@ -87,13 +86,11 @@ fn another_format() {
     for (name, bytes, kind) in files {
         let desk = Desk::new();
         desk.write(name, bytes);
-        desk.refuses(&format!("compress {name}"), &[kind, "safetensors", ".npz", ".pth"]);
+        desk.refuses(
+            &format!("compress {name}"),
+            &[kind, "safetensors", ".npz", ".pth", "--codec lossless"],
+        );
     }
-    let desk = Desk::new();
-    desk.write("model/README.md", "x");
-    desk.refuses("compress model", &["no weights", "safetensors"]);
-    desk.write("model/m.gguf", files[0].1);
-    desk.refuses("compress model", &["m.gguf", "GGUF", "safetensors"]);
 }
 
 #[test]
@@ -102,6 +99,7 @@ fn a_hub_name() {
     let advice = ["hf download openai-community/gpt2 --local-dir gpt2"];
     desk.refuses("compress openai-community/gpt2", &advice);
     desk.refuses("compress model --base openai-community/gpt2", &advice);
+    desk.refuses("compress https://example.com/m.safetensors -o m.dusq", &["URL", "download"]);
     desk.refuses("compress model/absent", &["model/absent", "os error 2"]);
 }
 

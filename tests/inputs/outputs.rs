@@ -47,6 +47,26 @@ fn force_replaces_files_and_deletes_no_others() {
 }
 
 #[test]
+fn older_shards_that_diffusers_would_prefer_are_refused() {
+    let desk = Desk::new();
+    desk.save("model/unet/diffusion_pytorch_model.safetensors", &[matrix("w", 1)]);
+    desk.run("compress model");
+    desk.write("back/unet/diffusion_pytorch_model.bin", "older");
+    desk.write("back/unet/diffusion_pytorch_model.safetensors.index.fp16.json", "older");
+    desk.run("decompress model.dusq -o back --force");
+    desk.write("back/unet/diffusion_pytorch_model.safetensors.index.json", "older");
+    desk.refuses("decompress model.dusq -o back --force", &["index.json", "loaded in place"]);
+}
+
+#[test]
+fn the_limit_on_size_counts_converted_values() {
+    let desk = Desk::with_model();
+    desk.run("compress model");
+    desk.refuses("decompress model.dusq --max-size 55kB --dtype f64", &["limit is 55000"]);
+    desk.run("decompress model.dusq --max-size 55kB");
+}
+
+#[test]
 fn stored_names_that_escape_or_collide_are_refused() {
     let desk = Desk::new();
     desk.save("model/m.safetensors", &[]);
@@ -121,6 +141,19 @@ mod unix {
         let script = r#"umask 027; "$0" compress model && "$0" decompress model.dusq -o back"#;
         assert!(shell(&desk, script).output().unwrap().status.success());
         for (name, mode) in [("model.dusq", 0o640), ("back", 0o750), ("back/config.json", 0o640)] {
+            assert_eq!(desk.path(name).metadata().unwrap().permissions().mode() & 0o777, mode);
+        }
+    }
+
+    #[test]
+    fn a_replaced_file_keeps_its_permissions() {
+        let desk = Desk::with_model();
+        let commands = ["compress model --force", "decompress model.dusq -o back --force"];
+        let modes = [("model.dusq", 0o600), ("back/config.json", 0o444)];
+        for (command, (name, mode)) in commands.into_iter().zip(modes) {
+            desk.run(command);
+            fs::set_permissions(desk.path(name), fs::Permissions::from_mode(mode)).unwrap();
+            desk.run(command);
             assert_eq!(desk.path(name).metadata().unwrap().permissions().mode() & 0o777, mode);
         }
     }

@@ -58,12 +58,13 @@ keywords!(dusq::Options {
     reference_std,
     design,
     base,
+    exclude,
     all_files,
     force,
     no_mmap,
 });
 
-keywords!(RestoreOptions { base, only, dtype, max_size = Size::bytes, force, no_mmap, });
+keywords!(RestoreOptions { base, only, dtype, to, max_size = Size::bytes, force, no_mmap, });
 
 trait Fields: Default {
     const NAMES: &[&str];

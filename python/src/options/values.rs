@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use dusq::theory::DualMode;
-use dusq::{Codec, Coder, Dtype, Rule};
+use dusq::{Codec, Coder, Dtype, FileFormat, Rule};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyMapping, PyString};
 use serde::de::DeserializeOwned;
@@ -64,6 +64,7 @@ value!(String, "a string", |value| value.extract().ok());
 value!(PathBuf, "a path", |value| path(value));
 value!(Codec, variants::<Self>(), |value| variant(value));
 value!(Coder, variants::<Self>(), |value| variant(value));
+value!(FileFormat, variants::<Self>(), |value| variant(value));
 value!(Dtype, "f32, f16, bf16 or f64", |value| {
     // `np.float16` is a class, where `torch.float16` and an array's dtype print as their names.
     let name = value.getattr("__name__").unwrap_or_else(|_| value.clone()).str()?;

@@ -51,8 +51,8 @@ pub(super) fn classify(items: &[Item<'_>], options: &Checked<'_>) -> Result<Vec<
         return in_model(items, progress);
     }
     parallel::map(items.iter().collect(), |item| {
-        let is_float = item.layout.dtype.is_float();
-        Ok(Kind::weight_if(is_float && (options.is_explicit || has_weights(item, progress)?)))
+        let may_be = item.layout.dtype.is_float() && item.part().may_be_weight();
+        Ok(Kind::weight_if(may_be && (options.is_explicit || has_weights(item, progress)?)))
     })
 }
 
@@ -64,7 +64,9 @@ pub(crate) fn in_model(items: &[Item<'_>], progress: &Progress) -> Result<Vec<Ki
         let is_matrix = part.shape.len() >= 2 && part.len() >= SMALLEST_WEIGHT;
         let is_ruled_out = || {
             let mut parts = item.parts.iter();
-            parts.any(|(file, part)| names::is_table(&part.name) || quantized.has(file, part))
+            parts.any(|(file, part)| {
+                !part.may_be_weight() || names::is_table(&part.name) || quantized.has(file, part)
+            })
         };
         let may_be = part.dtype.is_float() && is_matrix && !is_ruled_out();
         Ok(Kind::weight_if(may_be && has_weights(item, progress)?))

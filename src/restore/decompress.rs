@@ -1,0 +1,112 @@
+//! From an archive to a file or folder on disk.
+
+use std::path::Path;
+use std::time::Instant;
+
+use super::names::{self, Target};
+use super::targets::write_targets;
+use super::{RestoreOptions, RestoreReport, extensions, rewrite};
+use crate::formats::{File, Reading, size_of_target};
+use crate::{Archive, Checkpoint, Error, Result};
+
+/// Restores the file or folder in the archive `src` to `dst`, which appears whole or not at all.
+///
+/// Unless `options.no_mmap`, the inputs are mapped and must not change during the call.
+pub fn decompress(
+    src: impl AsRef<Path>,
+    dst: impl AsRef<Path>,
+    options: &RestoreOptions,
+) -> Result<RestoreReport> {
+    let (started, src) = (Instant::now(), src.as_ref());
+    let reading = Reading {
+        mapped: !options.no_mmap,
+        limits: options.limits(),
+        progress: options.progress.clone(),
+        ..Reading::default()
+    };
+    let input_bytes = reading.archive_source(src)?.len();
+    let report = restore(&reading.open(src, &options.base)?, input_bytes, dst.as_ref(), options)?;
+    Ok(RestoreReport { seconds: started.elapsed().as_secs_f64(), ..report })
+}
+
+impl Archive<'static> {
+    /// As [`decompress`], for an archive that is open. A delta that has not been given its base
+    /// gets that of `options`.
+    pub fn restore(
+        mut self,
+        dst: impl AsRef<Path>,
+        options: &RestoreOptions,
+    ) -> Result<RestoreReport> {
+        if self.base_name().is_some() && !options.base.is_empty() {
+            self = self.with_base(Checkpoint::open_base(&options.base)?);
+        }
+        let (input_bytes, _ahead) =
+            (self.stored_bytes(), options.only.is_empty().then(|| self.prefetch_all()));
+        restore(&self.into(), input_bytes, dst.as_ref(), options)
+    }
+}
+
+/// What restoring writes.
+pub(super) struct Outputs {
+    pub targets: Vec<Target<'static>>,
+    pub is_folder: bool,
+    pub warnings: Vec<String>,
+}
+
+/// `dst` is consulted only for its extension.
+pub(super) fn outputs(
+    checkpoint: &Checkpoint<'static>,
+    dst: &Path,
+    options: &RestoreOptions,
+) -> Result<Outputs> {
+    if let Some(dtype) = options.dtype.filter(|dtype| !dtype.is_float()) {
+        return Err(Error::InvalidArgument(format!("tensors cannot be converted to {dtype}")));
+    }
+    let (mut is_folder, mut files) = (checkpoint.manifest.folder, checkpoint.files());
+    if !is_folder && files.len() == 1 && files[0].path.is_empty() {
+        files = vec![rewrite::give_a_format(files.remove(0))?];
+    }
+    let names_safetensors = extensions::is_safetensors(dst.as_os_str().as_encoded_bytes());
+    let is_merged = is_folder && names_safetensors && !options.only.is_empty();
+    let keeps_its_name = files.first().is_some_and(|file| extensions::is_safetensors(&file.path));
+    let converts =
+        options.to.is_some() || is_merged || !is_folder && names_safetensors && !keeps_its_name;
+
+    let mut warnings = Vec::new();
+    if converts || options.rewrites() {
+        files = rewrite::rewrite(files, options, is_folder, converts, &mut warnings)?;
+    }
+    if is_merged {
+        (is_folder, files) = (false, vec![rewrite::merge(b"model.safetensors".to_vec(), &files)?]);
+    }
+    let targets = names::targets(files)?;
+    let sizes = targets.iter().map(|target| size_of_target(&target.files));
+    let (claimed, limit) = (sizes.sum::<Result<u64>>()?, options.limits().decoded_bytes);
+    if claimed > limit {
+        return Err(Error::Limit { what: "bytes of output", claimed, limit });
+    }
+    extensions::check(dst, targets.first().filter(|_| !is_folder))?;
+    Ok(Outputs { targets, is_folder, warnings })
+}
+
+fn restore(
+    checkpoint: &Checkpoint<'static>,
+    input_bytes: u64,
+    dst: &Path,
+    options: &RestoreOptions,
+) -> Result<RestoreReport> {
+    let started = Instant::now();
+    let Outputs { targets, is_folder, warnings } = outputs(checkpoint, dst, options)?;
+    let inputs = [&checkpoint.origins[..], &options.base].concat();
+    let output_bytes = write_targets(&targets, is_folder, dst, &inputs, options)?;
+    let files = targets.iter().flat_map(|target| &target.files);
+    Ok(RestoreReport {
+        input_bytes,
+        output_bytes,
+        files: targets.len(),
+        tensors: files.flat_map(File::tensors).count(),
+        format: targets.first().filter(|_| !is_folder).map(|only| extensions::of(&only.files[0])),
+        warnings,
+        seconds: started.elapsed().as_secs_f64(),
+    })
+}
