@@ -8,6 +8,7 @@ mod reference;
 mod commands;
 mod deltas;
 mod float_mode;
+mod layers;
 mod library;
 mod remote;
 mod updates;
