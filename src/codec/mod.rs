@@ -17,7 +17,7 @@ pub(crate) use input::Input;
 pub use registry::Codec;
 pub(crate) use registry::Method;
 // What the plan needs of a codec whose steps it chooses.
-pub(crate) use uniform::{Estimate, Estimator, Settings as Stepping};
+pub(crate) use uniform::{Correlations, Estimate, Estimator, Settings as Stepping};
 
 use crate::{Error, Result};
 
@@ -42,6 +42,13 @@ pub(crate) fn fitting<T>(result: Result<T, EncodeError>) -> Result<Option<T>> {
         Err(EncodeError::Unfit) => Ok(None),
         Err(EncodeError::Failed(error)) => Err(error),
     }
+}
+
+/// How much a squared error counts: its row's figure times its column's, in any one unit.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Importance {
+    pub rows: Vec<f32>,
+    pub columns: Vec<f32>,
 }
 
 /// Sums of squares of values and of their errors. Encoders may estimate them.

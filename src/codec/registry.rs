@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{Decoder, EncodeError, Encoder, Input, Stepping, codebook, dual, lossless, uniform};
+use super::{
+    Decoder, EncodeError, Encoder, Importance, Input, Stepping, codebook, dual, lossless, uniform,
+};
 use crate::entropy::math::log2;
 use crate::tensor::Layout;
 use crate::{Dtype, Error, Result};
@@ -74,7 +76,7 @@ pub(crate) enum Method {
     Lossless,
     Dual(dual::Settings),
     Uniform(Stepping),
-    Codebook(codebook::Settings),
+    Codebook(codebook::Settings, Option<Importance>),
 }
 
 impl From<Stepping> for Method {
@@ -106,7 +108,7 @@ impl Method {
             Self::Uniform(stepping) => {
                 GAUSSIAN_BITS + log2((power()?.sqrt() / stepping.step).clamp(1.0, f64::MAX))
             }
-            Self::Codebook(settings) => log2(settings.clusters as f64),
+            Self::Codebook(settings, _) => log2(settings.clusters as f64),
         })
     }
 
@@ -120,9 +122,20 @@ impl Method {
         match &mut self {
             Self::Dual(settings) => settings.gain = gain,
             Self::Uniform(stepping) => stepping.gain = gain.into(),
-            Self::Lossless | Self::Codebook(_) => {}
+            Self::Lossless | Self::Codebook(..) => {}
         }
         self
+    }
+
+    /// With its errors weighed by their `importance`, if the codec can do that.
+    pub fn weighted(
+        mut self,
+        importance: impl FnOnce() -> Result<Option<Importance>>,
+    ) -> Result<Self> {
+        if let Self::Codebook(_, own) = &mut self {
+            *own = importance()?;
+        }
+        Ok(self)
     }
 
     pub fn codec(&self) -> Codec {
@@ -130,7 +143,7 @@ impl Method {
             Self::Lossless => Codec::Lossless,
             Self::Dual(_) => Codec::Dual,
             Self::Uniform(_) => Codec::Uniform,
-            Self::Codebook(_) => Codec::Codebook,
+            Self::Codebook(..) => Codec::Codebook,
         }
     }
 
@@ -139,7 +152,9 @@ impl Method {
             Self::Lossless => Box::new(lossless::Lossless::fit(input)?),
             Self::Dual(settings) => Box::new(dual::fit(input, settings)?),
             Self::Uniform(settings) => Box::new(uniform::fit(input, settings)?),
-            Self::Codebook(settings) => Box::new(codebook::fit(input, settings)?),
+            Self::Codebook(settings, importance) => {
+                Box::new(codebook::fit(input, settings, importance.as_ref())?)
+            }
         })
     }
 }

@@ -68,8 +68,8 @@ impl Checkpoint<'_> {
             return self.write(base, options, &mut dry_run::Discard);
         }
         let bases = base.iter().chain(self.base.as_deref());
-        let inputs: Vec<_> =
-            bases.flat_map(|base| &base.origins).chain(&self.origins).cloned().collect();
+        let inputs = bases.flat_map(|base| &base.origins).chain(&self.origins);
+        let inputs: Vec<_> = inputs.chain(&options.given.calibration).cloned().collect();
         let mut output = OutputFile::create(dst, options.given.force, &inputs)?;
         let report = self.write(base, options, &mut output)?;
         output.commit().map(|()| report)
@@ -104,7 +104,9 @@ impl Checkpoint<'_> {
         let base = opened.as_ref().or(self.base.as_deref());
         let named = base.map(|base| base_name(options.base.first().or(base.origins.first())));
         let (items, contents) = items::collect(self, base, &options.progress)?;
-        let plan = Plan::new(&items, checked, named.as_deref())?;
+        let calibration = options.calibration.as_ref().map(|path| reading(options).open(path, &[]));
+        let calibration = calibration.transpose()?;
+        let plan = Plan::new(&items, checked, named.as_deref(), calibration.as_ref())?;
         let index = |streams: Vec<Stream>, place: &dyn Fn(usize) -> usize| {
             let uses_base = streams.iter().any(|stream| stream.base.is_some());
             let base_name = named.clone().filter(|_| uses_base).unwrap_or_default();

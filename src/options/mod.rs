@@ -37,6 +37,10 @@ pub struct Options {
     /// Give every quantized tensor at least this signal-to-quantization-noise ratio.
     #[cfg_attr(feature = "cli", arg(long, value_name = "DB", help_heading = "Size and quality"))]
     pub sqnr: Option<f64>,
+    /// The statistics that `dusq calibrate` measured on this model, or on the one that it was
+    /// trained from. They cut the damage at any size by more than half.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", help_heading = "Size and quality"))]
+    pub calibration: Option<PathBuf>,
     /// Keep the tensors whose names match exact. May be repeated.
     #[cfg_attr(feature = "cli", arg(long, value_name = "GLOB", help_heading = "Size and quality"))]
     pub keep: Vec<String>,

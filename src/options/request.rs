@@ -59,7 +59,7 @@ impl Request {
         Ok(Self::Fixed(match (codec, options.step, options.sqnr) {
             (Codec::Lossless, ..) => Method::EXACT,
             (Codec::Dual, ..) => Method::Dual(dual_settings(options)?),
-            (Codec::Codebook, ..) => Method::Codebook(codebook_settings(options)?),
+            (Codec::Codebook, ..) => Method::Codebook(codebook_settings(options)?, None),
             (Codec::Uniform, Some(step), _) => coding.with_step(step).into(),
             (Codec::Uniform, _, Some(sqnr)) => return planned(Goal::Sqnr(sqnr)),
             _ if options.bits.is_some() || options.size.is_some() => {
@@ -92,6 +92,7 @@ fn check_agreement(o: &Options, codec: Codec) -> Result<()> {
         ("step", o.step.is_some(), &[Uniform]),
     ];
     let others: [(&str, bool, &[Codec]); _] = [
+        ("calibration", o.calibration.is_some(), &[Uniform, Codebook]),
         ("no_trellis", o.no_trellis, &[Uniform]),
         ("entropy", o.entropy.is_some(), &[Uniform, Codebook]),
         ("clusters", o.clusters.is_some(), &[Codebook]),
@@ -110,6 +111,9 @@ fn check_agreement(o: &Options, codec: Codec) -> Result<()> {
         format!("`{name}` is for `codec` {}, not {codec}", codecs.join(" or "))
     } else if let (Some(first), Some(second)) = (precisions.next(), precisions.next()) {
         format!("`{first}` and `{second}` each set the precision; give one of them")
+    } else if o.calibration.is_some() && (o.sqnr.is_some() || o.step.is_some()) {
+        "`sqnr` and `step` give all weights one step, which leaves `calibration` nothing to do"
+            .into()
     } else if o.block.is_some() && o.design.is_some() {
         "`block` and `design` each set the block size; give one of them".into()
     } else {

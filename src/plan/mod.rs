@@ -25,7 +25,7 @@ use self::size::Trial;
 use self::steps::{Steps, bias, sqnr};
 use crate::codec::{Method, Stepping};
 use crate::options::{Checked, Coding, Goal, Request};
-use crate::{Progress, Result};
+use crate::{Checkpoint, Progress, Result};
 
 /// A *level* sets all steps at once. It is the bits a weight that a Gaussian tensor of average
 /// sensitivity gets.
@@ -57,7 +57,12 @@ struct Entry<'a> {
 
 impl<'a> Plan<'a> {
     /// `base` is the base's name, if there is one.
-    pub fn new(items: &'a [Item<'a>], options: &Checked<'a>, base: Option<&str>) -> Result<Self> {
+    pub fn new(
+        items: &'a [Item<'a>],
+        options: &Checked<'a>,
+        base: Option<&str>,
+        calibration: Option<&'a Checkpoint<'a>>,
+    ) -> Result<Self> {
         let progress = &options.given.progress;
         let kinds = kind::classify(items, options)?;
         let mut requests = requests::assign(items, &kinds, options)?;
@@ -66,7 +71,7 @@ impl<'a> Plan<'a> {
         // A fixed method has no use for sensitivities, except to choose a delta's gain.
         let is_planned = requests.iter().any(|request| matches!(request, Request::Planned(..)));
         let in_network = !kind::is_lone(items) && (is_planned || deltas.contains(&true));
-        let sensitivities = Sensitivities::new(items, &kinds, in_network, progress);
+        let sensitivities = Sensitivities::new(items, &kinds, in_network, calibration, progress)?;
         let entries = items.iter().zip(requests).zip(deltas).map(|((item, request), delta)| {
             Entry { request, trial: Trial::new(item, delta, progress) }
         });
@@ -90,7 +95,9 @@ impl<'a> Plan<'a> {
             Request::Fixed(ref method) if delta && method.is_coarse() => {
                 method.clone().with_gain(bias::coarse_gain(self.sensitivities.is_delicate(id)))
             }
-            Request::Fixed(ref method) => method.clone(),
+            Request::Fixed(ref method) => {
+                method.clone().weighted(|| self.sensitivities.importance(id))?
+            }
             Request::Planned(goal, coding) => {
                 self.stepping(id, goal, coding, level)?.map_or(Method::EXACT, Method::from)
             }
@@ -151,7 +158,10 @@ impl<'a> Plan<'a> {
         }
         match *request {
             _ if !steps.is_usable() => Ok(None),
-            Request::Planned(Goal::Default, coding) => steps.floored(item, coding, self.progress),
+            // The floor guards against wrong guesses.
+            Request::Planned(Goal::Default, coding) if !self.sensitivities.is_measured(id) => {
+                steps.floored(item, coding, self.progress)
+            }
             _ => Ok(Some(steps)),
         }
     }

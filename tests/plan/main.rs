@@ -2,6 +2,7 @@
 
 #![cfg(feature = "cli")]
 
+mod calibration;
 mod command;
 mod default;
 mod delta;

@@ -44,6 +44,7 @@ keywords!(dusq::Options {
     bits,
     size = Size::bytes,
     sqnr,
+    calibration,
     keep,
     rule,
     dry_run,

@@ -4,7 +4,7 @@ use super::Settings;
 use super::fit::{Grid, Located, Overview, blocks};
 use super::head::{Head, narrow};
 use crate::Dtype;
-use crate::codec::{Distortion, EncodeError, Encoder, Input};
+use crate::codec::{Distortion, EncodeError, Encoder, Importance, Input};
 use crate::common::scratch::Scratch;
 use crate::tensor::convert::widen;
 use crate::tensor::statistics::energy;
@@ -26,14 +26,18 @@ pub(crate) struct CodebookEncoder {
     is_exact: bool,
 }
 
-pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<CodebookEncoder, EncodeError> {
+pub(crate) fn fit(
+    input: &Input<'_>,
+    settings: &Settings,
+    importance: Option<&Importance>,
+) -> Result<CodebookEncoder, EncodeError> {
     settings.check()?;
     let dtype = input.layout.dtype;
     let overview = Overview::new(input, settings)?;
     let (grid, is_exact) = (overview.grid, overview.distinct.is_some());
     let centres = match overview.distinct {
         Some(distinct) => distinct,
-        None => overview.centres(input, settings)?,
+        None => overview.centres(input, settings, importance)?,
     };
     // Weights must go to the nearest of the centres as they will be restored.
     let mut centres = widen(dtype, &narrow(&centres, dtype));

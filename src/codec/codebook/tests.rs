@@ -34,7 +34,7 @@ fn round_trip(
     let bytes = narrow(values, dtype);
     let layout = Layout { dtype, len: values.len() as u64, row_len: 1 };
     let input = Input { layout, source: &Memory(&bytes), progress: &Progress::default() };
-    let encoder = fit(&input, &settings)?;
+    let encoder = fit(&input, &settings, None)?;
     let decoder = CodebookDecoder::new(&encoder.head(), layout)?;
     let (mut restored, mut size) = (vec![0xff; bytes.len()], encoder.head().len());
     for chunk in (0..layout.chunk_count()).map(|index| layout.chunk(index)) {

@@ -2,6 +2,7 @@
 //! and `code` entropy-codes the indices.
 
 use super::classes::{Classes, Columns};
+use super::feedback::Feedback;
 use super::head::Head;
 use super::round::{self, Round};
 use super::rows::{self, by_column};
@@ -26,6 +27,7 @@ pub(crate) struct UniformEncoder {
     pub(super) inverses: Option<Vec<f32>>,
     /// Of the columns' step factors.
     pub(super) squares: Option<Vec<f32>>,
+    pub(super) feedback: Option<Feedback>,
 }
 
 /// A chunk that is ready to be quantized. Both buffers are [`padded`] with zeros.
@@ -77,6 +79,7 @@ impl UniformEncoder {
                 .as_ref()
                 .map(|logarithms| by_column(logarithms.powers(inverse))),
             squares: transform.factors().map(|factors| factors.iter().map(|f| f * f).collect()),
+            feedback: None,
             transform,
             head,
         }
@@ -142,7 +145,10 @@ impl Encoder for UniformEncoder {
         if staged.is_blank() {
             return Ok(Distortion::default());
         }
-        let mut indices = staged.choose_indices();
+        let mut indices = match &self.feedback {
+            Some(feedback) => feedback.choose_indices(&mut staged, self.head.trellis),
+            None => staged.choose_indices(),
+        };
         let noise = self.noise(staged.start, staged.len, &staged.values);
         self.code(&staged, &mut indices, out);
         Ok(Distortion { signal: staged.signal, noise })

@@ -2,6 +2,7 @@
 //!
 //! Weights are measured in steps (`transform`), rounded (`round`) or led through a trellis
 //! (`viterbi`), and coded with tables that follow the scale of their row and column (`classes`).
+//! Where the model was measured, errors are also made to cancel each other (`feedback`).
 //! `docs/format/uniform.md` has the layout.
 
 mod classes;
@@ -9,6 +10,7 @@ mod curve;
 mod decode;
 mod encode;
 mod estimate;
+mod feedback;
 mod fit;
 mod head;
 mod kernels;
@@ -25,6 +27,7 @@ use std::sync::Arc;
 
 pub(crate) use decode::UniformDecoder;
 pub(crate) use estimate::{Estimate, Estimator};
+pub(crate) use feedback::Correlations;
 pub(crate) use fit::fit;
 
 use crate::Coder;
@@ -42,6 +45,8 @@ pub(crate) struct Settings {
     /// few weights.
     pub row_factors: Option<Arc<[f32]>>,
     pub column_factors: Option<Arc<[f32]>>,
+    /// With them, each column's error is fed to later columns, which cancel some of its damage.
+    pub correlations: Option<Arc<Correlations>>,
     /// A factor on the decoded values, to undo the trellis's pull towards zero. The error that the
     /// encoder reports leaves it out.
     pub gain: f64,
@@ -56,6 +61,7 @@ impl Settings {
             entropy: Coder::Rans,
             row_factors: None,
             column_factors: None,
+            correlations: None,
             gain: 1.0,
         }
     }

@@ -9,6 +9,19 @@ pub(super) fn in_range(values: &[f32]) -> bool {
     simd::run(Largest(values)) < ((INDEX_LIMIT - 1) as f32).to_bits() as i32
 }
 
+/// Rounds any number of `values`, and leaves each index less its value in their place.
+pub(super) fn signed(values: &mut [f32], indices: &mut [i32]) {
+    simd::vectorized(
+        #[inline(always)]
+        || {
+            for (value, index) in values.iter_mut().zip(indices) {
+                let point = value.round_ties_even();
+                (*value, *index) = (point - *value, point as i32);
+            }
+        },
+    );
+}
+
 struct Largest<'a>(&'a [f32]);
 
 impl Kernel for Largest<'_> {

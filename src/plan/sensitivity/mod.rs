@@ -4,11 +4,16 @@
 //! taken relative to the tensor's magnitude. Two more of it earn a weight one more bit.
 
 mod guess;
+mod measured;
+
+use std::sync::Arc;
 
 use self::guess::Place;
+use self::measured::Measured;
 use super::items::{Item, Profile};
 use super::kind::Kind;
-use crate::{Progress, Result};
+use crate::codec::{Correlations, Importance};
+use crate::{Checkpoint, Progress, Result};
 
 /// A weight's sensitivity is the sum of its tensor's, its row's and its column's.
 #[derive(Default)]
@@ -23,6 +28,8 @@ pub(super) struct Sensitivity {
     pub columns: Vec<f32>,
     /// The rows, and the columns, that are channels which the model has stopped using. In order.
     pub dead: [Vec<usize>; 2],
+    /// The columns' sensitivities hold only if errors are fed back along these.
+    pub correlations: Option<Arc<Correlations>>,
 }
 
 /// Where each item's [`Sensitivity`] comes from.
@@ -30,6 +37,8 @@ pub(super) struct Sensitivities<'a> {
     items: &'a [Item<'a>],
     /// `None` for what is no weight of a network.
     places: Vec<Option<Place>>,
+    /// It takes the place of the guess wherever it has a figure.
+    measured: Option<Measured<'a>>,
     progress: &'a Progress,
 }
 
@@ -39,15 +48,26 @@ impl<'a> Sensitivities<'a> {
         items: &'a [Item<'a>],
         kinds: &[Kind],
         in_network: bool,
+        calibration: Option<&'a Checkpoint<'a>>,
         progress: &'a Progress,
-    ) -> Self {
+    ) -> Result<Self> {
         let places = if in_network { guess::places(items, kinds) } else { vec![None; items.len()] };
-        Self { items, places, progress }
+        let measured = calibration.map(|file| Measured::new(items, kinds, file, progress));
+        Ok(Self { items, places, measured: measured.transpose()?, progress })
     }
 
     /// Whether item `id` is a weight of a network.
     pub fn is_known(&self, id: usize) -> bool {
         self.places[id].is_some()
+    }
+
+    pub fn is_measured(&self, id: usize) -> bool {
+        self.measured.as_ref().is_some_and(|measured| measured.has(id))
+    }
+
+    /// How much each of item `id`'s errors counts, if that was measured.
+    pub fn importance(&self, id: usize) -> Result<Option<Importance>> {
+        self.measured.as_ref().map_or(Ok(None), |measured| measured.importance(id))
     }
 
     /// Whether noise in item `id` does much more damage than usual, or may do so. It reads no values.
@@ -57,6 +77,11 @@ impl<'a> Sensitivities<'a> {
 
     /// The sensitivity of item `id`. It may read all of the item.
     pub fn of(&self, id: usize) -> Result<Sensitivity> {
+        if let Some(measured) = &self.measured
+            && let Some(sensitivity) = measured.sensitivity(id)?
+        {
+            return Ok(sensitivity);
+        }
         if let Some(place) = self.places[id] {
             return guess::sensitivity(self.items, id, place, self.progress);
         }

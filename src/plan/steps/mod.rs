@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub(super) use delta::frozen;
 
 use super::sensitivity::Sensitivity;
-use crate::codec::Stepping;
+use crate::codec::{Correlations, Stepping};
 use crate::options::Coding;
 
 /// The step that rounds a Gaussian source to an entropy of zero bits, by the high-resolution
@@ -32,12 +32,13 @@ pub(super) struct Steps {
     column_factors: Option<Arc<[f32]>>,
     /// As in [`Sensitivity`].
     dead: [Vec<usize>; 2],
+    correlations: Option<Arc<Correlations>>,
 }
 
 impl Steps {
     /// The damage is least for the bits when each weight's error does the same.
     pub fn new(sensitivity: Sensitivity) -> Self {
-        let Sensitivity { magnitude, tensor, rows, columns, dead } = sensitivity;
+        let Sensitivity { magnitude, tensor, rows, columns, dead, correlations } = sensitivity;
         let factors = |sensitivities: Vec<f32>| {
             let factors = sensitivities.iter().map(|sensitivity| libm::exp2f(-0.5 * sensitivity));
             (!sensitivities.is_empty()).then(|| factors.collect())
@@ -48,6 +49,7 @@ impl Steps {
             row_factors: factors(rows),
             column_factors: factors(columns),
             dead,
+            correlations,
         }
     }
 
@@ -105,6 +107,7 @@ impl Steps {
         Stepping {
             row_factors: self.row_factors.clone(),
             column_factors: self.column_factors.clone(),
+            correlations: self.correlations.clone(),
             ..coding.with_step(self.step(coding, level))
         }
     }

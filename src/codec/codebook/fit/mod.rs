@@ -13,7 +13,7 @@ pub(super) use overview::{Overview, blocks};
 use points::Points;
 
 use super::Settings;
-use crate::codec::{EncodeError, Input};
+use crate::codec::{EncodeError, Importance, Input};
 use crate::common::source::Memory;
 use crate::simd::StandardFloats;
 use crate::tensor::Layout;
@@ -87,7 +87,7 @@ pub(crate) fn cluster_each(
 ) -> Result<Vec<Clustering>, EncodeError> {
     let finest = starts.iter().max_by_key(|start| (!start.regroup, start.clusters));
     let overview = Overview::new(input, finest.unwrap_or(&Settings::default()))?;
-    let points = overview.points(input)?;
+    let points = overview.points(input, None)?;
     let middle = overview.grid.middle();
     let placed = |distances: &[f64]| distances.iter().map(|distance| middle + distance).collect();
     let describe = |Solution { start, cuts, iterations, converged }| Clustering {
@@ -130,8 +130,13 @@ fn solve(points: &Points, settings: &Settings) -> Solution {
 
 impl Overview {
     /// The rising centres for a tensor with more distinct values than clusters.
-    pub fn centres(&self, input: &Input<'_>, settings: &Settings) -> Result<Vec<f32>> {
-        let points = self.points(input)?;
+    pub fn centres(
+        &self,
+        input: &Input<'_>,
+        settings: &Settings,
+        importance: Option<&Importance>,
+    ) -> Result<Vec<f32>> {
+        let points = self.points(input, importance)?;
         let mut centres = points.means(&solve(&points, settings).cuts);
         let middle = self.grid.middle();
         let (low, high) = self.extent.range();

@@ -11,6 +11,7 @@ use sums::ColumnSums;
 use super::Settings;
 use super::classes::NEGLIGIBLE;
 use super::encode::UniformEncoder;
+use super::feedback::Feedback;
 use super::head::{Head, has_columns};
 use super::logarithms::Logarithms;
 use crate::codec::{EncodeError, Input};
@@ -27,7 +28,10 @@ const SCALE_VARIANCE: f64 = 90.0;
 const ADAPTIVE_GAIN: f64 = 0.5;
 
 pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<UniformEncoder, EncodeError> {
-    fit_on(input, settings, SAMPLE_ROWS)
+    let mut encoder = fit_on(input, settings, SAMPLE_ROWS)?;
+    let feedback = |of| Feedback::new(of, input.layout, encoder.transform.factors());
+    encoder.feedback = settings.correlations.as_deref().map(feedback);
+    Ok(encoder)
 }
 
 pub(super) fn fit_on(
@@ -39,7 +43,8 @@ pub(super) fn fit_on(
     let mut head = plain_head(layout, settings)?;
     if has_columns(layout) {
         let sample = Sample::read(input, most_rows)?;
-        head.kernels = head.trellis && sample.kernels_pay(&head);
+        // Correlations are those of the weights, not of their transform.
+        head.kernels = head.trellis && settings.correlations.is_none() && sample.kernels_pay(&head);
         let mut sums = ColumnSums::new(&sample, &head)?;
         if head.trellis
             && let Some(means) = means::fit(&sample, &head, &sums)

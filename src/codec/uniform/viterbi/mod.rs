@@ -4,15 +4,17 @@
 //! words, so one vector carries 32 trellises.
 
 pub(super) mod costs;
+pub(super) mod lane;
 pub(super) mod paths;
 
 use std::hint::black_box;
 
 use costs::{Aim, Scales, nearest, quarters};
-use paths::{Costs, cheapest, extend, reduce, starting_in, step_back};
+use paths::{Costs, cheapest, extend, reduce, starting_in, states_of, step_back};
 
 use crate::common::scratch::Scratch;
 use crate::entropy::lanes::Lanes;
+use crate::entropy::trellis::STATES;
 use crate::simd::{Kernel, LANES, Simd};
 
 /// Steps of the trellis after which each lane commits to its best path.
@@ -36,44 +38,18 @@ impl Kernel for Viterbi<'_> {
     fn run<S: Simd>(mut self, s: S) {
         let lanes = Lanes::of(self.len);
         let steps = self.len.div_ceil(lanes.count);
-        // The high words serve the next vector of lanes, or repeat the low ones if there is none.
-        let partner = if lanes.count > LANES { LANES } else { 0 };
         let mut choices = Scratch::<Costs<S, 2>>::new(WINDOW.min(steps));
-        let mut branches = [[s.splat_i(0); 4]; STRETCH];
         for group in (0..lanes.count).step_by(2 * LANES) {
             let mut states = [0; 2 * LANES];
             for window in (0..steps).step_by(WINDOW) {
                 let choices = &mut choices[..WINDOW.min(steps - window)];
                 let first = window * lanes.count + group;
                 let mut paths = starting_in::<S>(&states);
-                let mut spare = paths;
-                for (stretch, choices) in choices.chunks_mut(STRETCH).enumerate() {
-                    for (step, costs) in branches[..choices.len()].iter_mut().enumerate() {
-                        let at = first + (stretch * STRETCH + step) * lanes.count;
-                        let low = self.aim(s, at);
-                        let high = if partner == 0 { low } else { self.aim(s, at + partner) };
-                        *costs = quarters(s, low, high);
-                    }
-                    // Two steps a turn let the two arrays of costs swap roles without a copy.
-                    // `black_box` keeps them in memory, as there are too few registers for them.
-                    let (pairs, rest) = choices.as_chunks_mut();
-                    for (branches, [first, second]) in
-                        branches.as_chunks::<2>().0.iter().zip(&mut *pairs)
-                    {
-                        *first = extend(s, &paths, &branches[0], &mut spare);
-                        *second = extend(s, black_box(&spare), &branches[1], &mut paths);
-                        black_box(&mut paths);
-                    }
-                    if let [last] = rest {
-                        *last = extend(s, &paths, &branches[2 * pairs.len()], &mut spare);
-                        paths = spare;
-                    }
-                    reduce::<S>(&mut paths);
-                }
+                self.search(s, &mut paths, (first, lanes), choices);
                 states = cheapest::<S>(&paths);
-                for word in 0..=partner / LANES {
-                    let ends = std::array::from_fn(|lane| states[2 * lane + word].into());
-                    self.trace(s, choices, word, (first + word * LANES, lanes), s.load_i(&ends));
+                for word in 0..1 + usize::from(lanes.count > LANES) {
+                    let (first, ends) = (first + word * LANES, states_of(s, &states, word));
+                    self.trace::<S, false>(s, choices, word, (first, lanes), ends);
                 }
             }
         }
@@ -81,6 +57,41 @@ impl Kernel for Viterbi<'_> {
 }
 
 impl Viterbi<'_> {
+    /// Extends `paths` by a step for each of `choices`, in 32 lanes from value number `first` on.
+    #[inline(always)]
+    fn search<S: Simd>(
+        &mut self,
+        s: S,
+        paths: &mut Costs<S, STATES>,
+        (first, lanes): (usize, Lanes),
+        choices: &mut [Costs<S, 2>],
+    ) {
+        // The high words serve the next vector of lanes, or repeat the low ones if there is none.
+        let partner = if lanes.count > LANES { LANES } else { 0 };
+        let (mut branches, mut spare) = ([[s.splat_i(0); 4]; STRETCH], *paths);
+        for (stretch, choices) in choices.chunks_mut(STRETCH).enumerate() {
+            for (step, costs) in branches[..choices.len()].iter_mut().enumerate() {
+                let at = first + (stretch * STRETCH + step) * lanes.count;
+                let low = self.aim(s, at);
+                let high = if partner == 0 { low } else { self.aim(s, at + partner) };
+                *costs = quarters(s, low, high);
+            }
+            // Two steps a turn let the two arrays of costs swap roles without a copy.
+            // `black_box` keeps them in memory, as there are too few registers for them.
+            let (pairs, rest) = choices.as_chunks_mut();
+            for (branches, [first, second]) in branches.as_chunks::<2>().0.iter().zip(&mut *pairs) {
+                *first = extend(s, paths, &branches[0], &mut spare);
+                *second = extend(s, black_box(&spare), &branches[1], paths);
+                black_box(&mut *paths);
+            }
+            if let [last] = rest {
+                *last = extend(s, paths, &branches[2 * pairs.len()], &mut spare);
+                *paths = spare;
+            }
+            reduce::<S>(paths);
+        }
+    }
+
     /// The aims of the values from number `at` on. Their magnitudes wait in `indices`.
     #[inline(always)]
     fn aim<S: Simd>(&mut self, s: S, at: usize) -> Aim<S> {
@@ -90,9 +101,10 @@ impl Viterbi<'_> {
         aim
     }
 
-    /// Follows the `choices` of one `word` back from `state`, and writes indices and errors.
+    /// Follows the `choices` of one `word` back from `state`, and writes indices and errors: each
+    /// point less its value if they are to be `SIGNED`, or else the square of that.
     #[inline(always)]
-    fn trace<S: Simd>(
+    fn trace<S: Simd, const SIGNED: bool>(
         &mut self,
         s: S,
         choices: &[Costs<S, 2>],
@@ -107,9 +119,15 @@ impl Viterbi<'_> {
             let at = first + step * lanes.count;
             let (value, aim) = (s.read(self.values, at), s.read(self.indices, at));
             let (index, point) = nearest(s, aim, odd, parity);
-            let error = s.sub(s.abs(value), s.to_f32(point));
+            let error = s.sub(s.to_f32(point), s.abs(value));
+            let error = match SIGNED {
+                true => {
+                    s.with_bits(s.xor(s.bits(error), s.and(s.bits(value), s.splat_i(i32::MIN))))
+                }
+                false => s.mul(error, error),
+            };
             let index = s.negate_where(s.bits(value), index);
-            s.write(s.select(in_use, s.mul(error, error), value), self.values, at);
+            s.write(s.select(in_use, error, value), self.values, at);
             s.write(s.select_i(in_use, index, aim), self.indices, at);
         }
     }

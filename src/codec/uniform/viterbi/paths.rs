@@ -58,6 +58,12 @@ pub fn step_back<S: Simd>(
 /// One number for each trellis.
 pub type Words = [i16; 2 * LANES];
 
+/// Of `states`, those of the trellises in the low or the high `word`.
+#[inline(always)]
+pub fn states_of<S: Simd>(s: S, states: &Words, word: usize) -> S::I32 {
+    s.load_i(&std::array::from_fn(|lane| states[2 * lane + word].into()))
+}
+
 /// Paths that must start in these `states`.
 #[inline(always)]
 pub fn starting_in<S: Simd>(states: &Words) -> Costs<S, STATES> {
