@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _native
 from ._options import StrPath
-from ._tensors import Bytes, Tensor, describe
+from ._tensors import Described, Tensor, describe_all
 
 Report = dict[str, Any]
 
@@ -34,11 +34,12 @@ def save_file(
 ) -> Report:
     """Compress NumPy arrays or torch tensors into an archive, and return the report.
 
-    Like `safetensors`' own, it replaces the file, unless `force=False`.
+    Like `safetensors`' own, it replaces the file, unless `force=False`. `base` may be a path, or
+    tensors as these are.
     """
     options = {"force": True, **options}
     report: Report = json.loads(
-        _native.save_file(*_described(tensors, metadata), filename, options)
+        _native.save_file(*_described(tensors, metadata, options), filename, options)
     )
     return report
 
@@ -47,11 +48,12 @@ def save(
     tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None, **options: Any
 ) -> bytes:
     """Return the bytes that `save_file` would write."""
-    return _native.save(*_described(tensors, metadata), options)
+    return _native.save(*_described(tensors, metadata, options), options)
 
 
 def _described(
-    tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None
-) -> tuple[list[tuple[str, str, tuple[int, ...], Bytes]], dict[str, str] | None]:
-    described = [(name, *describe(tensor)) for name, tensor in tensors.items()]
-    return described, None if metadata is None else dict(metadata)
+    tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None, options: dict[str, Any]
+) -> tuple[list[Described], dict[str, str] | None, list[Described] | None]:
+    """Return the tensors, the metadata and a base in memory, which is taken out of `options`."""
+    base = describe_all(options.pop("base")) if isinstance(options.get("base"), Mapping) else None
+    return describe_all(tensors), None if metadata is None else dict(metadata), base

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, final
 
 from ._sources import Ranges
-from ._tensors import Allocate, Bytes
+from ._tensors import Allocate, Bytes, Described
 
 __all__ = [
     "Archive",
@@ -22,13 +22,14 @@ __all__ = [
     "encode",
     "encode_into",
     "main",
+    "patch",
     "save",
     "save_file",
 ]
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Options: TypeAlias = dict[str, Any]
-_Tensors: TypeAlias = Sequence[tuple[str, str, Sequence[int], Bytes]]
+_Tensors: TypeAlias = Sequence[Described]
 _Metadata: TypeAlias = dict[str, str] | None
 
 __version__: str
@@ -55,13 +56,31 @@ class Archive:
     def side_files(self, largest: int) -> list[tuple[Path, bytes]]: ...
     def read(self, requests: Sequence[tuple[str, str, int, int, str, Bytes]]) -> None: ...
 
-def encode(code: str, shape: Sequence[int], values: Bytes, options: _Options) -> bytes: ...
+def encode(
+    code: str, shape: Sequence[int], values: Bytes, base: _Tensors | None, options: _Options
+) -> bytes: ...
 def encode_into(
-    code: str, shape: Sequence[int], values: Bytes, options: _Options, out: Bytes
+    code: str,
+    shape: Sequence[int],
+    values: Bytes,
+    base: _Tensors | None,
+    options: _Options,
+    out: Bytes,
 ) -> int | None: ...
 def decode(data: Bytes, allocate: Allocate, base: Sequence[_Path], threads: int | None) -> Any: ...
 def compress(src: _Path, dst: _Path | None, options: _Options) -> str: ...
 def decompress(src: _Path, dst: _Path | None, keywords: _Options) -> Path: ...
-def save(tensors: _Tensors, metadata: _Metadata, options: _Options) -> bytes: ...
-def save_file(tensors: _Tensors, metadata: _Metadata, path: _Path, options: _Options) -> str: ...
+def save(
+    tensors: _Tensors, metadata: _Metadata, base: _Tensors | None, options: _Options
+) -> bytes: ...
+def save_file(
+    tensors: _Tensors, metadata: _Metadata, base: _Tensors | None, path: _Path, options: _Options
+) -> str: ...
+def patch(
+    data: Bytes,
+    targets: Sequence[tuple[str, str, Bytes]],
+    base_paths: Sequence[_Path],
+    base: _Tensors | None,
+    threads: int | None,
+) -> None: ...
 def main(arguments: Sequence[str]) -> int: ...

@@ -1,19 +1,21 @@
 """Reading tensors from an archive, as the `safetensors` package reads them from its files."""
 
+import contextlib
 import copy
 import math
 import operator
 import posixpath
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from . import _native
 from ._options import Base, bases
-from ._sources import Source, StorageOptions, locate
-from ._tensors import Slabs, Tensor, allocator, is_device, reverse_axes
+from ._sources import Source, StorageOptions, locate, read_whole
+from ._tensors import Slabs, Tensor, allocator, can_take, describe, is_device, reverse_axes
+from ._updates import patch
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -120,6 +122,18 @@ class safe_open:
         self._open().read(requests)
         return tensors if self._device is None else [tensor.to(self._device) for tensor in tensors]
 
+    def _fill(self, entry: Entry, spans: Sequence[tuple[range, Tensor]]) -> None:
+        """Do what `copy_` would with these rows and torch tensors, in place where possible."""
+        if all(can_take(out, entry.dtype) for _, out in spans):
+            places = [(rows, describe(out)) for rows, out in spans]
+            # The extension refuses a value that torch would convert to infinity.
+            with contextlib.suppress(OverflowError):
+                return self._open().read(
+                    [(*entry[:2], rows.start, rows.stop, to[0], to[2]) for rows, to in places]
+                )
+        for rows, out in spans:
+            out.copy_(self._read([entry], rows)[0].view(out.shape))
+
 
 class TensorSlice:
     """A tensor that has not been decoded. It takes any index that its framework does."""
@@ -161,20 +175,37 @@ def load_file(
     framework: Any = "np",
     device: Any = "cpu",
     *,
-    base: Base = None,
+    base: Base | Mapping[str, Tensor] = None,
+    out: Mapping[str, Tensor] | None = None,
     threads: int | None = None,
     storage_options: StorageOptions = None,
 ) -> dict[str, Tensor]:
     """Decode all of an archive's tensors, as NumPy arrays ("np") or torch tensors ("pt").
 
     As with `safetensors.torch`, `load_file(filename, "cpu")` gives torch tensors on that device.
+
+    `base` may be tensors. With `out`, which may be `base`, those of its tensors that the archive
+    names are overwritten. If the base is wrong or the archive damaged, none is.
     """
     if device == "cpu" and is_device(framework):
         framework, device = "pt", framework
-    with safe_open(
-        filename, framework, device, base=base, threads=threads, storage_options=storage_options
-    ) as archive:
-        return archive.get_tensors()
+    if out is None and not isinstance(base, Mapping):
+        return safe_open(
+            filename, framework, device, base=base, threads=threads, storage_options=storage_options
+        ).get_tensors()
+
+    data = read_whole(filename, storage_options)
+    archive = safe_open(data, framework, device, threads=threads)
+    entries = archive._entries
+    if any(key != entry.name or entry.transposed for key, entry in entries.items()):
+        raise _native.OptionError("tensors as `base` or `out` need an archive such as `save` makes")
+    shapes = {key: entry.shape for key, entry in entries.items()}
+    if out is not None:
+        patch(data, shapes, out, base, threads)
+        return {key: out[key] for key in entries}
+    fresh = {key: archive._allocate(entry.dtype, entry.shape)[0] for key, entry in entries.items()}
+    patch(data, shapes, fresh, base, threads)
+    return fresh if device == "cpu" else {key: each.to(device) for key, each in fresh.items()}
 
 
 def load(
@@ -182,8 +213,9 @@ def load(
     framework: Any = "np",
     device: Any = "cpu",
     *,
-    base: Base = None,
+    base: Base | Mapping[str, Tensor] = None,
+    out: Mapping[str, Tensor] | None = None,
     threads: int | None = None,
 ) -> dict[str, Tensor]:
     """As `load_file`, from an archive's bytes."""
-    return load_file(data, framework, device, base=base, threads=threads)
+    return load_file(data, framework, device, base=base, out=out, threads=threads)

@@ -8,7 +8,6 @@ from typing import IO, Any, Protocol
 
 from . import _hub
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 StorageOptions = Mapping[str, Any] | None
 
 # A reply that breaks off is asked for again.
@@ -31,15 +30,19 @@ class Ranges(Protocol):
         """Raise if the file was replaced, which would explain a checksum that fails."""
 
 
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Ranges
+
+
 def locate(source: Source, storage_options: StorageOptions = None) -> str | bytes | Ranges:
     """Return a local path, the archive's bytes, or a way to read them."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
-    if isinstance(source, str) and not os.path.lexists(source):
-        if "://" in source:
-            return _open_url(source, dict(storage_options or {}))
-        if _hub.is_name(source):
-            return _hub.download(source, storage_options or {})
+    if isinstance(source, _File | _Url):
+        return source
+    if isinstance(source, str) and "://" in source and not os.path.lexists(source):
+        return _open_url(source, dict(storage_options or {}))
+    if isinstance(source, str) and _hub.is_name(source):
+        return _hub.download(source, storage_options or {})
     # Some of fsspec's file objects pass for paths.
     if not hasattr(source, "read"):
         return os.fsdecode(source)
@@ -61,7 +64,10 @@ def read_whole(source: Source, storage_options: StorageOptions = None) -> bytes:
 def name_of(source: Source) -> str:
     """Return what to call it in a message or a configuration."""
     name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
-    return os.fsdecode(name) if isinstance(name, str | os.PathLike) else "the archive"
+    if not isinstance(name, str | os.PathLike):
+        return "the archive"
+    # A signed URL has its secret in the query.
+    return os.fsdecode(name).partition("?")[0] if "://" in str(name) else os.fsdecode(name)
 
 
 class _File:
@@ -116,8 +122,7 @@ class _Url:
     def __init__(self, url: str, system: Any, path: str) -> None:
         from fsspec import AbstractFileSystem
 
-        # A signed URL has its secret in the query.
-        self._name, self._system, self._path = url.partition("?")[0], system, path
+        self._name, self._system, self._path = name_of(url), system, path
         # The inherited `cat_file` opens a file, which by default reads megabytes ahead.
         is_inherited = getattr(system.cat_file, "__func__", None) is AbstractFileSystem.cat_file
         self._options = {"cache_type": "none"} if is_inherited else {}

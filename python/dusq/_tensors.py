@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ Bytes = NDArray[np.uint8]
 Tensor = Any
 # An empty tensor, the type to decode as, and the tensor's memory.
 Allocated = tuple[Tensor, str, Bytes]
+# A tensor's name, type, shape and bytes.
+Described = tuple[str, str, tuple[int, ...], Bytes]
 # Takes a type, a shape, and optionally `Slabs`.
 Allocate = Callable[..., Allocated]
 
@@ -41,6 +43,8 @@ _NAMES = {
     "F8_E8M0": "float8_e8m0fnu",
     "F4": "float4_e2m1fn_x2",
 }
+# The types that the extension converts between.
+FLOATS = ("F16", "BF16", "F32", "F64")
 _CODES = {name: code for code, name in _NAMES.items()}
 # Keyed by dtype objects, because asking NumPy for a dtype's name takes microseconds.
 _seen: dict[object, str] = {}
@@ -82,6 +86,26 @@ def describe(tensor: Tensor) -> tuple[str, tuple[int, ...], Bytes]:
     return code, shape, flat.view(torch.uint8).numpy()
 
 
+def describe_all(tensors: Mapping[str, Tensor]) -> list[Described]:
+    """As `describe`, with each one's name in front."""
+    return [(name, *describe(tensor)) for name, tensor in tensors.items()]
+
+
+def is_tensor(value: object) -> bool:
+    """Whether it is a NumPy array or a torch tensor."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind not in "OSU"  # those would be paths
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def plain_copy(tensor: Tensor) -> Tensor:
+    """Return a copy that `is_plain`."""
+    code, shape, values = describe(tensor)
+    copy, _, memory = allocator("np" if isinstance(tensor, np.ndarray) else "pt")(code, shape)
+    memory[:] = values
+    return copy
+
+
 def is_plain(tensor: Tensor) -> bool:
     """Whether a tensor's memory is its values in row-major order, ready to be written."""
     if isinstance(tensor, np.ndarray):
@@ -90,6 +114,14 @@ def is_plain(tensor: Tensor) -> bool:
         return tensor.flags.c_contiguous and tensor.dtype.isnative
     _require_torch(tensor)
     return tensor.is_cpu and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+
+
+def can_take(tensor: Tensor, code: str) -> bool:
+    """Whether values of that type can be decoded straight into a torch tensor."""
+    torch = _require_torch(tensor)
+    own = _CODES.get(str(tensor.dtype).removeprefix("torch."))
+    converts = own == code or (own in FLOATS and code in FLOATS)
+    return converts and type(tensor) in (torch.Tensor, torch.nn.Parameter) and is_plain(tensor)
 
 
 def reverse_axes(tensor: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ use pyo3::types::PyBytes;
 use crate::errors::{OptionError, exception, warn};
 use crate::options::{self, Options};
 use crate::threads::{self, Threads};
+use crate::updates::{Tensors, with_base};
 
 /// A long decode looks for Ctrl-C after each so many bytes.
 const STRIDE_BYTES: u64 = 64 << 20;
@@ -32,10 +33,12 @@ pub fn encode<'py>(
     code: &str,
     shape: Vec<u64>,
     values: PyReadonlyArray1<'py, u8>,
+    base: Option<Tensors<'_>>,
     options: Options,
 ) -> PyResult<Bound<'py, PyBytes>> {
     let array =
         Checkpoint::from_array(dtype(code)?, &shape, values.as_slice()?).map_err(exception)?;
+    let array = with_base(array, base.as_ref())?;
     let len = if options.has_base() { u64::MAX } else { shape.iter().product() };
     let mut out = SPARE.take();
     let report = threads::run_sized(py, options.threads, len, |progress| {
@@ -56,11 +59,13 @@ pub fn encode_into(
     code: &str,
     shape: Vec<u64>,
     values: PyReadonlyArray1<'_, u8>,
+    base: Option<Tensors<'_>>,
     options: Options,
     mut out: PyReadwriteArray1<'_, u8>,
 ) -> PyResult<Option<usize>> {
     let array =
         Checkpoint::from_array(dtype(code)?, &shape, values.as_slice()?).map_err(exception)?;
+    let array = with_base(array, base.as_ref())?;
     let out = out.as_slice_mut()?;
     dusq::prefer_huge_pages(out);
     threads::run(py, options.threads, |progress| {

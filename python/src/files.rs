@@ -4,17 +4,14 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use dusq::{Checkpoint, Report, RestoreOptions};
-use numpy::PyReadonlyArray1;
+use dusq::{Report, RestoreOptions};
 use pyo3::prelude::*;
 
-use crate::arrays::dtype;
-use crate::errors::{DusqError, exception, warn};
+use crate::errors::{DusqError, warn};
 use crate::options::{Keywords, Options};
 use crate::threads;
+use crate::updates::{Tensors, checkpoint};
 
-/// Each tensor's name, type, shape and bytes.
-type Tensors<'py> = Vec<(String, String, Vec<u64>, PyReadonlyArray1<'py, u8>)>;
 type Metadata = Option<BTreeMap<String, String>>;
 
 #[pyfunction]
@@ -54,10 +51,11 @@ pub fn save_file(
     py: Python<'_>,
     tensors: Tensors<'_>,
     metadata: Metadata,
+    base: Option<Tensors<'_>>,
     path: PathBuf,
     options: Options,
 ) -> PyResult<String> {
-    let checkpoint = checkpoint(&tensors, metadata)?;
+    let checkpoint = checkpoint(&tensors, metadata.as_ref(), base.as_ref())?;
     json(
         py,
         threads::run(py, options.threads, |progress| {
@@ -71,10 +69,14 @@ pub fn save(
     py: Python<'_>,
     tensors: Tensors<'_>,
     metadata: Metadata,
+    base: Option<Tensors<'_>>,
     options: Options,
 ) -> PyResult<Vec<u8>> {
-    let (checkpoint, mut out) = (checkpoint(&tensors, metadata)?, Vec::new());
-    let report = threads::run(py, options.threads, |progress| {
+    let (checkpoint, mut out) =
+        (checkpoint(&tensors, metadata.as_ref(), base.as_ref())?, Vec::new());
+    let values = tensors.iter().map(|(_, _, shape, _)| shape.iter().product::<u64>()).sum();
+    let values = if options.has_base() { u64::MAX } else { values };
+    let report = threads::run_sized(py, options.threads, values, |progress| {
         checkpoint.encode_into(&options.with(progress), &mut out)
     })?;
     warn(py, &report.warnings).map(|()| out)
@@ -89,12 +91,4 @@ pub fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 fn json(py: Python<'_>, report: Report) -> PyResult<String> {
     warn(py, &report.warnings)?;
     serde_json::to_string(&report).map_err(|error| DusqError::new_err(error.to_string()))
-}
-
-fn checkpoint<'a>(tensors: &'a Tensors<'_>, metadata: Metadata) -> PyResult<Checkpoint<'a>> {
-    let borrowed = tensors.iter().map(|(name, code, shape, values)| {
-        Ok((name.clone(), dtype(code)?, shape.clone(), values.as_slice()?))
-    });
-    Checkpoint::from_tensors(borrowed.collect::<PyResult<Vec<_>>>()?, metadata.as_ref())
-        .map_err(exception)
 }

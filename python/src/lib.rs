@@ -9,6 +9,7 @@ mod files;
 mod options;
 mod reader;
 mod threads;
+mod updates;
 
 #[pyo3::pymodule]
 mod _native {
@@ -18,6 +19,7 @@ mod _native {
         arrays::{decode, encode, encode_into},
         errors::{ArchiveError, DeltaError, DusqError, DusqWarning, InputError, OptionError},
         files::{compress, decompress, main, save, save_file},
+        updates::patch,
     };
 
     #[pymodule_export]

@@ -1,0 +1,70 @@
+"""Writing an archive over tensors in memory, which may be its own base."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from . import _native
+from ._options import Base, bases
+from ._tensors import Bytes, Described, Tensor, describe, describe_all, is_plain, plain_copy
+
+
+def patch(
+    data: bytes | Bytes,
+    shapes: Mapping[str, Sequence[int]],
+    out: Mapping[str, Tensor],
+    base: Base | Mapping[str, Tensor],
+    threads: int | None,
+) -> None:
+    """Give `out` the archive's tensors, which have these `shapes`: all of them, or none."""
+    if missing := [name for name in shapes if name not in out]:
+        raise _native.OptionError(f"`out` lacks {len(missing)} tensors, such as {missing[0]!r}")
+    # The tensors that are not plain, such as those on a GPU, are patched by way of a copy.
+    copies = {name: plain_copy(out[name]) for name in shapes if not is_plain(out[name])}
+    targets = describe_all({name: copies.get(name, out[name]) for name in shapes})
+    for name, _, shape, _ in targets:
+        if shape != tuple(shapes[name]):
+            raise _native.OptionError(
+                f"{name!r} has the shape {shape} in `out`, not {tuple(shapes[name])}"
+            )
+    spans = {target[0]: _span(target[3]) for target in targets}
+    # Tied tensors are patched once.
+    distinct = {spans[name]: (name, code, memory) for name, code, _, memory in reversed(targets)}
+    ordered = sorted(span for span in distinct if span[0] < span[1])
+    if any(before[1] > after[0] for before, after in itertools.pairwise(ordered)):
+        raise _native.OptionError("tensors of `out` overlap in memory")
+
+    in_memory, paths = None, bases(None if isinstance(base, Mapping) else base)
+    if isinstance(base, Mapping) and not _is_same(base, out, spans):
+        in_memory = _apart_from(describe_all(base), ordered)
+    archive = np.frombuffer(data, np.uint8)
+    _native.patch(archive, list(distinct.values()), paths, in_memory, threads)
+    for name, copy in copies.items():
+        (out[name] if isinstance(copy, np.ndarray) else out[name].detach())[...] = copy
+
+
+def _span(memory: Bytes) -> tuple[int, int]:
+    start = memory.ctypes.data
+    return start, start + memory.size
+
+
+def _is_same(
+    base: Mapping[str, Tensor], out: Mapping[str, Tensor], spans: Mapping[str, tuple[int, int]]
+) -> bool:
+    """Whether the base is `out`, as two calls of `state_dict()` give it."""
+    return base is out or all(
+        name in base and (base[name] is out[name] or _span(describe(base[name])[2]) == span)
+        for name, span in spans.items()
+    )
+
+
+def _apart_from(tensors: list[Described], spans: list[tuple[int, int]]) -> list[Described]:
+    """Copy the tensors that lie in the spans, which are in order and about to be written."""
+    starts, ends = np.array([*spans, (2**63 - 1, 0)]).T
+    apart = []
+    for name, code, shape, memory in tensors:
+        start, end = _span(memory)
+        overlaps = starts[np.searchsorted(ends[:-1], start, "right")] < end
+        apart.append((name, code, shape, memory.copy() if overlaps else memory))
+    return apart
