@@ -6,6 +6,8 @@ Options are keyword arguments with the command line's names: `--reference-std 0.
 
 from ._arrays import decode, encode
 from ._files import compress, decompress, save, save_file
+from ._models.into import load_into
+from ._models.pretrained import from_pretrained
 from ._native import (
     ArchiveError,
     DeltaError,
@@ -15,7 +17,6 @@ from ._native import (
     OptionError,
     __version__,
 )
-from ._pretrained import from_pretrained
 from ._reader import TensorSlice, load, load_file, safe_open
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "from_pretrained",
     "load",
     "load_file",
+    "load_into",
     "safe_open",
     "save",
     "save_file",

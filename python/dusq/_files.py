@@ -7,6 +7,7 @@ from typing import Any
 
 from . import _native
 from ._options import StrPath
+from ._sources import Source, StorageOptions, is_local, locate, name_of
 from ._tensors import Described, Tensor, describe_all
 
 Report = dict[str, Any]
@@ -21,9 +22,24 @@ def compress(src: StrPath, dst: StrPath | None = None, **options: Any) -> Report
     return report
 
 
-def decompress(src: StrPath, dst: StrPath | None = None, **options: Any) -> Path:
-    """Restore an archive, as `dusq decompress` does, and return the path written."""
-    return _native.decompress(src, dst, options)
+def decompress(
+    src: Source,
+    dst: StrPath | None = None,
+    *,
+    storage_options: StorageOptions = None,
+    **options: Any,
+) -> Path:
+    """Restore an archive, as `dusq decompress` does, and return the path written.
+
+    `src` is anything that `safe_open` takes. Unless it is a local path, `dst` is needed.
+    """
+    if dst is None and not is_local(src):
+        raise _native.OptionError(f"{name_of(src)!r} is no local path, so `dst` is needed")
+    source = locate(src, storage_options)
+    if isinstance(source, str):
+        return _native.decompress(source, dst, options)
+    assert dst is not None
+    return _native.restore(source, dst, options)
 
 
 def save_file(

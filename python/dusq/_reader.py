@@ -51,6 +51,8 @@ class safe_open:
     on the Hugging Face Hub. `storage_options` go to fsspec or to `hf_hub_download`.
     """
 
+    _needs_all_tensors = True
+
     def __init__(
         self,
         filename: Source,
@@ -67,7 +69,7 @@ class safe_open:
             raise ValueError(f'NumPy arrays cannot be on the device {device!r}: use framework="pt"')
         source = locate(filename, storage_options)
         self._archive: _native.Archive | None = _native.Archive(source, bases(base), threads)
-        if opaque := self._archive.opaque_files():
+        if self._needs_all_tensors and (opaque := self._archive.opaque_files()):
             raise _native.InputError(
                 f"{str(opaque[0])!r} is kept as plain bytes: decompress the archive to read it"
             )

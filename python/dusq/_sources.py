@@ -33,19 +33,30 @@ class Ranges(Protocol):
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Ranges
 
 
+def is_local(source: Source) -> bool:
+    """Whether it is a path on this machine."""
+    if isinstance(source, str):
+        return not _hub.is_name(source) and ("://" not in source or os.path.lexists(source))
+    # Some of fsspec's file objects pass for paths.
+    return isinstance(source, os.PathLike) and not hasattr(source, "read")
+
+
 def locate(source: Source, storage_options: StorageOptions = None) -> str | bytes | Ranges:
     """Return a local path, the archive's bytes, or a way to read them."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if isinstance(source, _File | _Url):
         return source
-    if isinstance(source, str) and "://" in source and not os.path.lexists(source):
-        return _open_url(source, dict(storage_options or {}))
+    if is_local(source):
+        return os.fsdecode(source)  # type: ignore[arg-type]
     if isinstance(source, str) and _hub.is_name(source):
         return _hub.download(source, storage_options or {})
-    # Some of fsspec's file objects pass for paths.
+    if isinstance(source, str):
+        return _open_url(source, dict(storage_options or {}))
     if not hasattr(source, "read"):
-        return os.fsdecode(source)
+        raise TypeError(
+            f"an archive is a path, a URL, bytes or a file, not {type(source).__name__}"
+        )
     file: Any = source
     if isinstance(file, io.TextIOBase):
         raise TypeError('the archive is open as text: open it with the mode "rb"')

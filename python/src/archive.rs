@@ -1,18 +1,19 @@
 //! An open archive.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use dusq::{Checkpoint, Limits, Progress};
+use dusq::{Checkpoint, Error, Limits, Progress, RestoreOptions, StoredFile};
 use numpy::PyReadwriteArray1;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use rayon::prelude::*;
 
 use crate::arrays::{decode_rows, dtype};
-use crate::errors::exception;
-use crate::options;
+use crate::errors::{exception, warn};
+use crate::options::{self, Keywords};
 use crate::reader::Reader;
 use crate::threads::{self, Threads};
 
@@ -22,10 +23,27 @@ type Request<'py> = (String, String, u64, u64, String, PyReadwriteArray1<'py, u8
 type Entry = (String, String, &'static str, Vec<u64>, bool);
 
 #[derive(FromPyObject)]
-enum Source<'py> {
+pub enum Source<'py> {
     Bytes(PyBackedBytes),
     Path(PathBuf),
     Ranges(Bound<'py, PyAny>),
+}
+
+impl Source<'_> {
+    fn open(self, py: Python<'_>, threads: Threads) -> PyResult<(dusq::Archive<'static>, Runner)> {
+        let mut runner = Runner { threads, reader: None };
+        let archive = match self {
+            Self::Bytes(bytes) => runner.run(py, 0, |_| dusq::Archive::from_bytes(bytes)),
+            Self::Path(path) => runner.run(py, 0, |_| dusq::Archive::open(path)),
+            Self::Ranges(ranges) => {
+                let len = ranges.getattr("size")?.extract()?;
+                let reader = runner.reader.insert(Reader::new(ranges.unbind())).clone();
+                let read_at = move |offset, out: &mut [u8]| reader.read_at(offset, out);
+                runner.run(py, 0, |_| dusq::Archive::from_reader(len, read_at, &Limits::default()))
+            }
+        }?;
+        Ok((archive, runner))
+    }
 }
 
 #[pyclass(frozen, module = "dusq._native")]
@@ -72,17 +90,7 @@ impl Archive {
         base: Vec<PathBuf>,
         #[pyo3(from_py_with = options::threads)] threads: Threads,
     ) -> PyResult<Self> {
-        let mut runner = Runner { threads, reader: None };
-        let mut archive = match source {
-            Source::Bytes(bytes) => runner.run(py, 0, |_| dusq::Archive::from_bytes(bytes)),
-            Source::Path(path) => runner.run(py, 0, |_| dusq::Archive::open(path)),
-            Source::Ranges(ranges) => {
-                let len = ranges.getattr("size")?.extract()?;
-                let reader = runner.reader.insert(Reader::new(ranges.unbind())).clone();
-                let read_at = move |offset, out: &mut [u8]| reader.read_at(offset, out);
-                runner.run(py, 0, |_| dusq::Archive::from_reader(len, read_at, &Limits::default()))
-            }
-        }?;
+        let (mut archive, runner) = source.open(py, threads)?;
         if !base.is_empty() {
             archive =
                 archive.with_base(threads::run(py, threads, |_| Checkpoint::open_base(&base))?);
@@ -98,16 +106,30 @@ impl Archive {
         Ok(Prefetch { _ahead: self.archive.prefetch(whole) })
     }
 
-    fn entries(&self) -> Vec<Entry> {
-        let entries = self.archive.tensors().map(|tensor| {
+    /// With `aside`, also those of a folder's optimizer state and copies in other formats.
+    #[pyo3(signature = (aside = false))]
+    fn entries(&self, aside: bool) -> Vec<Entry> {
+        let entry = |tensor: dusq::Tensor<'_>| {
             let (file, name) = (tensor.file().into_owned(), tensor.name().to_owned());
             (file, name, tensor.dtype().name(), tensor.shape().to_vec(), tensor.is_transposed())
-        });
-        entries.collect()
+        };
+        match aside {
+            true => self.archive.all_tensors().map(entry).collect(),
+            false => self.archive.tensors().map(entry).collect(),
+        }
     }
 
-    fn metadata(&self, py: Python<'_>) -> PyResult<Option<BTreeMap<String, String>>> {
-        self.runner.run(py, u64::MAX, |_| self.archive.metadata())
+    /// That of one file, or else of the model's files together.
+    #[pyo3(signature = (file = None))]
+    fn metadata(
+        &self,
+        py: Python<'_>,
+        file: Option<PathBuf>,
+    ) -> PyResult<Option<BTreeMap<String, String>>> {
+        self.runner.run(py, u64::MAX, |_| match &file {
+            Some(file) => find(&self.archive.files()?, file)?.metadata(),
+            None => self.archive.metadata(),
+        })
     }
 
     /// The side files whose tensors cannot be read.
@@ -116,12 +138,25 @@ impl Archive {
         Ok(files.filter(|file| file.hides_tensors).map(|file| file.path).collect())
     }
 
-    fn side_files(&self, py: Python<'_>, largest: u64) -> PyResult<Vec<(PathBuf, Vec<u8>)>> {
+    fn is_folder(&self) -> bool {
+        self.archive.is_folder()
+    }
+
+    /// Each file's path, which is checked to stay inside a folder, and its size if that is known.
+    fn files(&self) -> PyResult<Vec<(PathBuf, Option<u64>)>> {
+        let files = self.archive.files().map_err(exception)?;
+        let sized = files.iter().map(|file| Ok((file.path().to_owned(), file.size()?)));
+        sized.collect::<dusq::Result<_>>().map_err(exception)
+    }
+
+    /// Restores files, each given by its path in the archive and the path to write.
+    fn write_files(&self, py: Python<'_>, wanted: Vec<(PathBuf, PathBuf)>) -> PyResult<()> {
         self.runner.run(py, u64::MAX, |progress| {
-            let small = self.archive.side_files()?.into_iter().filter(|file| file.size <= largest);
-            small
-                .map(|file| Ok((file.path.clone(), progress.check().and_then(|()| file.read())?)))
-                .collect()
+            let files = self.archive.files()?;
+            wanted.into_iter().try_for_each(|(name, path)| {
+                let mut out = File::create(&path).map_err(|source| Error::Io { path, source })?;
+                find(&files, &name)?.write_to(&mut out, progress)
+            })
         })
     }
 
@@ -146,4 +181,25 @@ impl Archive {
             }
         })
     }
+}
+
+/// As `decompress`, from any source.
+#[pyfunction]
+pub fn restore(
+    py: Python<'_>,
+    source: Source<'_>,
+    dst: PathBuf,
+    keywords: Keywords<RestoreOptions>,
+) -> PyResult<PathBuf> {
+    let Keywords { options, threads } = keywords;
+    let (archive, runner) = source.open(py, threads)?;
+    let report = runner.run(py, u64::MAX, |progress| {
+        archive.restore(&dst, &RestoreOptions { progress: progress.clone(), ..options })
+    })?;
+    warn(py, &report.warnings).map(|()| dst)
+}
+
+fn find<'f, 'a>(files: &'f [StoredFile<'a>], path: &Path) -> dusq::Result<&'f StoredFile<'a>> {
+    let file = files.iter().find(|file| file.path() == path);
+    file.ok_or_else(|| Error::InvalidArgument(format!("the archive has no file {path:?}")))
 }

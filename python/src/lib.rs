@@ -15,7 +15,7 @@ mod updates;
 mod _native {
     #[pymodule_export]
     use crate::{
-        archive::{Archive, Prefetch},
+        archive::{Archive, Prefetch, restore},
         arrays::{decode, encode, encode_into},
         errors::{ArchiveError, DeltaError, DusqError, DusqWarning, InputError, OptionError},
         files::{compress, decompress, main, save, save_file},

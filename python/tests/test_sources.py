@@ -213,3 +213,14 @@ def test_a_slip_in_a_path_is_not_looked_for_on_the_hub(server, hub):
         with pytest.raises(FileNotFoundError):
             dusq.load_file(name, storage_options=hub)
     assert not server.requests
+
+
+def test_an_archive_is_restored_from_anywhere(server, url, hub, archive):
+    Path("m.dusq").write_bytes(archive)
+    expected = dusq.decompress("m.dusq").read_bytes()
+    headers = {"headers": {"Authorization": "Bearer dummy"}}
+    for source, options in [(url, headers), ("owner/repo", hub), (io.BytesIO(archive), None)]:
+        found = dusq.decompress(source, "m.safetensors", storage_options=options, force=True)
+        assert found.read_bytes() == expected
+        with pytest.raises(dusq.OptionError, match="`dst` is needed"):
+            dusq.decompress(source, storage_options=options)

@@ -1,41 +1,22 @@
 """A small `transformers` model, through a folder and through `from_pretrained`."""
 
 import json
-import shutil
 from pathlib import Path
 
 import dusq
 import pytest
 import safetensors.torch
-import tokenizers
 import torch
-import transformers
-from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer, LlamaForCausalLM
+from models import llama, logits, tokenizer
+from transformers import AutoModelForCausalLM
 
 
 @pytest.fixture
 def model():
-    torch.manual_seed(0)
-    config = transformers.LlamaConfig(
-        vocab_size=512,
-        hidden_size=128,
-        intermediate_size=192,
-        num_hidden_layers=2,
-        num_attention_heads=4,
-        tie_word_embeddings=True,
-    )
-    model = LlamaForCausalLM(config).eval()
-    model.generation_config.max_new_tokens = 5
+    model = llama()
     model.save_pretrained("model", max_shard_size="400KB")
-    words = tokenizers.models.WordLevel({"?": 0, "hello": 1}, unk_token="?")
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizers.Tokenizer(words))
-    tokenizer.save_pretrained("model")
+    tokenizer().save_pretrained("model")
     return model
-
-
-def logits(model):
-    with torch.no_grad():
-        return model(torch.arange(32)[None]).logits
 
 
 def contents(folder):
@@ -54,36 +35,6 @@ def test_the_default_gives_a_smaller_folder_that_works(model, sqnr):
     assert Path("model.dusq").stat().st_size < sum(map(len, contents("model").values())) / 3
     restored = AutoModelForCausalLM.from_pretrained(dusq.decompress("model.dusq"))
     assert sqnr(logits(model), logits(restored)) > 20
-
-
-@pytest.mark.parametrize("cls", [AutoModelForCausalLM, LlamaForCausalLM])
-def test_from_pretrained_gives_what_the_restored_folder_would(model, cls):
-    dusq.compress("model", "m.dusq", codec="dual")
-    expected = cls.from_pretrained(dusq.decompress("m.dusq"))
-    loaded, info = dusq.from_pretrained(cls, "m.dusq", output_loading_info=True)
-    assert type(loaded) is LlamaForCausalLM and not loaded.training
-    assert not any(info.values())
-    assert torch.equal(logits(loaded), logits(expected))
-    assert loaded.lm_head.weight is loaded.model.embed_tokens.weight
-    assert loaded.generation_config.max_new_tokens == 5
-
-
-def test_from_pretrained_passes_arguments_on(model):
-    shutil.copytree("model", "pipeline/encoder")
-    shutil.copytree("model", "pipeline/decoder")
-    dusq.compress("pipeline", "m.dusq", codec="lossless")
-    loaded = dusq.from_pretrained(
-        AutoModel, "m.dusq", subfolder="encoder", dtype=torch.bfloat16, use_cache=False
-    )
-    assert torch.equal(loaded.embed_tokens.weight, model.model.embed_tokens.weight.bfloat16())
-    assert loaded.config.use_cache is False
-    with pytest.raises(dusq.InputError, match="config.json"):
-        dusq.from_pretrained(AutoModel, "m.dusq")
-
-
-def test_from_pretrained_loads_the_tokenizer(model):
-    dusq.compress("model", "m.dusq", codec="dual")
-    assert dusq.from_pretrained(AutoTokenizer, "m.dusq").encode("hello") == [1]
 
 
 def test_from_pretrained_takes_a_base(model, sqnr):
