@@ -6,6 +6,7 @@ mod compare;
 mod compress;
 mod decompress;
 mod design;
+mod in_python;
 mod inspect;
 pub mod measure;
 mod plot;
@@ -53,6 +54,12 @@ enum Command {
     Verify(verify::Args),
     /// Measure the error between two checkpoints or archives
     Compare(compare::Args),
+    /// Measure which weights matter (needs the Python package)
+    Calibrate(in_python::Args),
+    /// Measure the damage to a model's outputs (needs the Python package)
+    Evaluate(in_python::Args),
+    /// Find the smallest archive that meets a limit on damage (needs the Python package)
+    Tune(in_python::Args),
     /// Measure each codec's size, error and speed on this machine
     Bench(bench::Args),
     /// Design a dual-mode quantizer from its equations
@@ -130,6 +137,9 @@ fn execute(cli: Cli) -> Result<String> {
         Command::Inspect(args) => inspect::run(args, &context),
         Command::Verify(args) => verify::run(args, &context),
         Command::Compare(args) => compare::run(args, &context),
+        Command::Calibrate(_args) | Command::Evaluate(_args) | Command::Tune(_args) => {
+            in_python::run()
+        }
         Command::Bench(args) => bench::run(args, &context),
         Command::Design(args) => design::run(args, &context),
         Command::Analyze(args) => analyze::run(args, &context),

@@ -56,9 +56,9 @@ impl<'a> Sensitivities<'a> {
         Ok(Self { items, places, measured: measured.transpose()?, progress })
     }
 
-    /// Whether item `id` is a weight of a network.
-    pub fn is_known(&self, id: usize) -> bool {
-        self.places[id].is_some()
+    /// Whether item `id` is a weight of a network, and was not measured.
+    pub fn is_guessed(&self, id: usize) -> bool {
+        self.places[id].is_some() && !self.is_measured(id)
     }
 
     pub fn is_measured(&self, id: usize) -> bool {

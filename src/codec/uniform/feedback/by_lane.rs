@@ -22,24 +22,28 @@ impl<T: Pod> ByLane<T> {
         Self { values: Scratch::new(lanes * stride), len, lanes, stride }
     }
 
-    pub fn new(values: &[T], lanes: usize) -> Self {
-        let mut sorted = Self::unset(values.len(), lanes);
-        let stride = sorted.stride;
-        for (run, values) in values.chunks(RUN * lanes).enumerate() {
-            for (lane, out) in sorted.values.chunks_exact_mut(stride).enumerate() {
-                let own = values.iter().skip(lane).step_by(lanes);
-                out[run * RUN..].iter_mut().zip(own).for_each(|(out, &value)| *out = value);
+    /// The first `len` of `values`, which are padded.
+    pub fn new(values: &[T], len: usize, lanes: usize) -> Self {
+        let mut sorted = Self::unset(len, lanes);
+        let (stride, all) = (sorted.stride, &mut *sorted.values);
+        for (run, values) in values[..len.next_multiple_of(lanes)].chunks(RUN * lanes).enumerate() {
+            let steps = values.chunks_exact(lanes);
+            for (lane, out) in (0..lanes).zip(all.chunks_exact_mut(stride)) {
+                let out = &mut out[run * RUN..][..RUN];
+                out.iter_mut().zip(steps.clone()).for_each(|(out, step)| *out = step[lane]);
             }
         }
         sorted
     }
 
-    /// Writes them in the chunk's order.
+    /// Writes them in the chunk's order. What it writes in the padding is unspecified.
     pub fn undo(&self, out: &mut [T]) {
-        for (run, out) in out.chunks_mut(RUN * self.lanes).enumerate() {
-            for (lane, values) in self.values.chunks_exact(self.stride).enumerate() {
-                let own = out.iter_mut().skip(lane).step_by(self.lanes);
-                own.zip(&values[run * RUN..]).for_each(|(out, &value)| *out = value);
+        let Self { len, lanes, stride, .. } = *self;
+        let all = &*self.values;
+        for (run, out) in out[..len.next_multiple_of(lanes)].chunks_mut(RUN * lanes).enumerate() {
+            for (lane, values) in (0..lanes).zip(all.chunks_exact(stride)) {
+                let (steps, values) = (out.chunks_exact_mut(lanes), &values[run * RUN..][..RUN]);
+                steps.zip(values).for_each(|(step, &value)| step[lane] = value);
             }
         }
     }

@@ -6,8 +6,11 @@
 //! remains, where M⁻¹ = I + Σ lⱼlⱼᵀ/dⱼ over those columns. M is built up from the last column
 //! backwards, as a Kalman filter's covariance is.
 
+use bytemuck::cast_slice_mut;
+
 use super::matrix::{Matrix, dot};
 use crate::codec::uniform::head::has_columns;
+use crate::codec::uniform::kernels::{self, KERNEL};
 use crate::entropy::lanes::Lanes;
 use crate::tensor::{CHUNK_LEN, Layout};
 
@@ -28,11 +31,18 @@ pub(crate) struct Correlations {
     own_variances: Vec<f32>,
     /// The number of [`Sets`] in a whole chunk.
     sets: usize,
+    /// Whether the weights are 3×3 kernels, which may be transformed before they are quantized.
+    pub(in crate::codec::uniform) of_kernels: bool,
 }
 
 impl Correlations {
     /// `factor` has a row for each of the `deviations`. `None` if the shape allows no feedback.
-    pub fn new(layout: Layout, deviations: Vec<f32>, mut factor: Vec<f32>) -> Option<Self> {
+    pub fn new(
+        shape: &[u64],
+        layout: Layout,
+        deviations: Vec<f32>,
+        mut factor: Vec<f32>,
+    ) -> Option<Self> {
         let rank = factor.len() / deviations.len();
         let sets = Sets::of(deviations.len(), layout.len.min(CHUNK_LEN as u64) as usize).count;
         if rank == 0 || sets == 1 || !has_columns(layout) {
@@ -45,7 +55,8 @@ impl Correlations {
             (1.0 - shared).max(LEAST_OWN_VARIANCE)
         };
         let own_variances = factor.chunks_mut(rank).map(own_variance).collect();
-        Some(Self { deviations, factor, rank, own_variances, sets })
+        let of_kernels = shape.ends_with(&[3, 3]) && deviations.len().is_multiple_of(KERNEL);
+        Some(Self { deviations, factor, rank, own_variances, sets, of_kernels })
     }
 
     /// The share of each column's sensitivity that remains once later columns have cancelled what
@@ -55,25 +66,51 @@ impl Correlations {
         let (mut remaining, mut left) = (self.own_variances.clone(), self.identity());
         for set in sets.in_order().rev() {
             let columns = sets.columns(set);
-            let (rows, products) = (self.rows(&columns, |_| 1.0), self.products(&columns, &left));
+            let (rows, products) = (self.rows(&columns), self.products(&columns, &left));
             for (at, &column) in columns.iter().enumerate() {
                 remaining[column] += dot(rows.row(at), products.row(at)).max(0.0);
             }
             self.take_in(&columns, &mut left);
         }
+        if self.of_kernels {
+            // The transform gathers less energy where the steps differ within a kernel.
+            even_out(&mut remaining);
+        }
         remaining
     }
 
-    /// Each set's matrices, in order, for values in steps that have these factors by column.
-    pub(super) fn gains(&self, sets: Sets, factors: Option<&[f32]>) -> Vec<Gains> {
-        let weight = |column: usize| self.deviations[column] * factors.map_or(1.0, |f| f[column]);
+    /// The same for the values as the encoder has them: in steps that have these `factors` by
+    /// column, and perhaps with their `kernels` transformed. Their deviations are then all 1.
+    pub(super) fn in_steps(&self, factors: Option<&[f32]>, kernels: bool) -> Self {
+        let (mut factor, mut own_variances) = (self.factor.clone(), self.own_variances.clone());
+        for (column, row) in factor.chunks_mut(self.rank).enumerate() {
+            let weight = self.deviations[column] * factors.map_or(1.0, |factors| factors[column]);
+            row.iter_mut().for_each(|value| *value *= weight);
+            own_variances[column] *= weight * weight;
+        }
+        if kernels {
+            for axis in 0..self.rank {
+                let mut values: Vec<_> =
+                    factor[axis..].iter().step_by(self.rank).copied().collect();
+                kernels::transform(&mut values, false);
+                let places = factor[axis..].iter_mut().step_by(self.rank);
+                places.zip(values).for_each(|(place, value)| *place = value);
+            }
+            // A diagonal stays one only if it is even, which it nearly is.
+            even_out(&mut own_variances);
+        }
+        Self { deviations: vec![1.0; own_variances.len()], factor, own_variances, ..*self }
+    }
+
+    /// Each set's matrices, in order. The correlations must be [`Self::in_steps`].
+    pub(super) fn gains(&self, sets: Sets) -> Vec<Gains> {
         let mut left = self.identity();
         let of_set = |set| {
             let columns = sets.columns(set);
             self.take_in(&columns, &mut left);
-            let scale = |column: usize| -1.0 / (self.own_variances[column] * weight(column));
+            let scale = |column: usize| -1.0 / self.own_variances[column];
             let shifts = Matrix::product(self.rank, &left, &self.transposed(&columns, scale));
-            Gains { set, shifts, effects: self.rows(&columns, weight) }
+            Gains { set, shifts, effects: self.rows(&columns) }
         };
         let mut gains: Vec<_> = sets.in_order().rev().map(of_set).collect();
         gains.reverse();
@@ -87,7 +124,7 @@ impl Correlations {
     /// Turns M for the columns after `columns` into M with them.
     fn take_in(&self, columns: &[usize], left: &mut Matrix) {
         for block in columns.chunks(BLOCK) {
-            let (rows, mut products) = (self.rows(block, |_| 1.0), self.products(block, left));
+            let (rows, mut products) = (self.rows(block), self.products(block, left));
             let mut scales = [0.0; BLOCK];
             for (at, &column) in block.iter().enumerate() {
                 let shared = dot(rows.row(at), products.row(at)).max(0.0);
@@ -97,13 +134,25 @@ impl Correlations {
                     products.add_row(later, overlap * scales[at], at);
                 }
             }
-            let scaled = |at: usize, axis| products.at(at, axis) * scales[at];
-            left.add_product(&Matrix::from_fn(block.len(), self.rank, scaled), &products);
+            let mut scaled = Matrix::zeros(block.len(), self.rank);
+            for (at, &scale) in scales[..block.len()].iter().enumerate() {
+                let row = scaled.row_mut(at).iter_mut().zip(products.row(at));
+                row.for_each(|(out, &value)| *out = value * scale);
+            }
+            left.add_product(&scaled, &products);
         }
     }
 
     fn identity(&self) -> Matrix {
-        Matrix::from_fn(self.rank, self.rank, |row, column| f32::from(row == column))
+        let mut identity = Matrix::zeros(self.rank, self.rank);
+        let diagonal = identity.stride() + 1;
+        identity
+            .values_mut()
+            .iter_mut()
+            .step_by(diagonal)
+            .take(self.rank)
+            .for_each(|one| *one = 1.0);
+        identity
     }
 
     /// The rows of LM for `columns`.
@@ -111,20 +160,35 @@ impl Correlations {
         Matrix::product(columns.len(), &self.transposed(columns, |_| 1.0), left)
     }
 
-    /// The rows of L for `columns`, each times its `scale`.
-    fn rows(&self, columns: &[usize], scale: impl Fn(usize) -> f32) -> Matrix {
-        let rows = self.scaled_rows(columns, scale);
-        Matrix::from_fn(columns.len(), self.rank, |at, axis| rows[at].0[axis] * rows[at].1)
+    /// The rows of L for `columns`.
+    fn rows(&self, columns: &[usize]) -> Matrix {
+        let mut rows = Matrix::zeros(columns.len(), self.rank);
+        for (at, &column) in columns.iter().enumerate() {
+            cast_slice_mut(rows.row_mut(at))[..self.rank].copy_from_slice(self.row(column));
+        }
+        rows
     }
 
+    /// The same as columns, each times its `scale`.
     fn transposed(&self, columns: &[usize], scale: impl Fn(usize) -> f32) -> Matrix {
-        let rows = self.scaled_rows(columns, scale);
-        Matrix::from_fn(self.rank, columns.len(), |axis, at| rows[at].0[axis] * rows[at].1)
+        let mut transposed = Matrix::zeros(self.rank, columns.len());
+        let (stride, values) = (transposed.stride(), transposed.values_mut());
+        for (at, &column) in columns.iter().enumerate() {
+            let (rows, scale) = (values.chunks_exact_mut(stride), scale(column));
+            rows.zip(self.row(column)).for_each(|(row, value)| row[at] = value * scale);
+        }
+        transposed
     }
 
-    fn scaled_rows(&self, columns: &[usize], scale: impl Fn(usize) -> f32) -> Vec<(&[f32], f32)> {
-        let row = |column: usize| &self.factor[column * self.rank..][..self.rank];
-        columns.iter().map(|&column| (row(column), scale(column))).collect()
+    fn row(&self, column: usize) -> &[f32] {
+        &self.factor[column * self.rank..][..self.rank]
+    }
+}
+
+/// Gives each kernel's columns their mean.
+fn even_out(columns: &mut [f32]) {
+    for kernel in columns.as_chunks_mut::<KERNEL>().0 {
+        *kernel = [kernel.iter().sum::<f32>() / KERNEL as f32; KERNEL];
     }
 }
 

@@ -8,7 +8,7 @@ use wide::f32x16;
 
 use crate::simd::{self, Kernel, LANES, Simd};
 
-/// Rows of a product that are summed at a time. With AVX2 they fill half the registers.
+/// Rows of a product that are summed at a time.
 const TILE: usize = 4;
 
 /// Rows lie [`Self::stride`] values apart, and are padded with zeros.
@@ -25,15 +25,6 @@ impl Matrix {
         Self { rows, width, vectors: vec![f32x16::ZERO; rows.next_multiple_of(TILE) * (width | 1)] }
     }
 
-    pub fn from_fn(rows: usize, columns: usize, value: impl Fn(usize, usize) -> f32) -> Self {
-        let mut matrix = Self::zeros(rows, columns);
-        let stride = matrix.stride();
-        for (row, out) in matrix.values_mut().chunks_mut(stride).take(rows).enumerate() {
-            (0..columns).zip(out).for_each(|(column, out)| *out = value(row, column));
-        }
-        matrix
-    }
-
     /// An odd number of cache lines, so that a column's do not compete for one set of the cache.
     pub fn stride(&self) -> usize {
         (self.width | 1) * LANES
@@ -45,6 +36,10 @@ impl Matrix {
 
     pub fn row(&self, row: usize) -> &[f32x16] {
         &self.vectors[row * (self.width | 1)..][..self.width]
+    }
+
+    pub fn row_mut(&mut self, row: usize) -> &mut [f32x16] {
+        &mut self.vectors[row * (self.width | 1)..][..self.width]
     }
 
     /// Adds `factor` times row `from` to row `to`.
@@ -68,10 +63,6 @@ impl Matrix {
         product.add_product(a, b);
         product
     }
-
-    pub fn at(&self, row: usize, column: usize) -> f32 {
-        cast_slice(self.row(row))[column]
-    }
 }
 
 pub(super) fn dot(a: &[f32x16], b: &[f32x16]) -> f32 {
@@ -88,23 +79,40 @@ impl Kernel for AddProduct<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd>(self, s: S) {
+    fn run<S: Simd>(mut self, s: S) {
+        // Two vectors at a time halve the loads, but only AVX-512 has the registers for them.
+        let pairs = if align_of::<S::F32>() == size_of::<S::F32>() { self.b.width / 2 } else { 0 };
+        for pair in 0..pairs {
+            self.add_vectors::<S, 2>(s, 2 * pair);
+        }
+        for vector in 2 * pairs..self.b.width {
+            self.add_vectors::<S, 1>(s, vector);
+        }
+    }
+}
+
+impl AddProduct<'_> {
+    /// Adds `N` vectors of each row, from number `first` on.
+    #[inline(always)]
+    fn add_vectors<S: Simd, const N: usize>(&mut self, s: S, first: usize) {
         let Self { out, a, b } = self;
         let (stride, tiles) = (b.width | 1, out.rows.div_ceil(TILE));
-        let a_rows = cast_slice::<_, [f32; TILE]>(&a.vectors).chunks_exact(a.stride() / TILE);
-        let b_rows = cast_slice::<_, [f32; LANES]>(&b.vectors).chunks_exact(stride).take(b.rows);
+        let (a_stride, a) = (a.stride() / TILE, cast_slice::<_, [f32; TILE]>(&a.vectors));
+        let b = &cast_slice::<_, [f32; LANES]>(&b.vectors)[..b.rows * stride];
         let out = cast_slice_mut::<_, [f32; LANES]>(&mut out.vectors);
-        for vector in 0..b.width {
-            for (tile, out) in out.chunks_exact_mut(TILE * stride).take(tiles).enumerate() {
-                let mut sums = [s.splat(0.0); TILE];
-                for (a, b) in a_rows.clone().zip(b_rows.clone()) {
-                    let b = s.load(&b[vector]);
-                    for (sum, &a) in sums.iter_mut().zip(&a[tile]) {
-                        *sum = s.add(*sum, s.mul(s.splat(a), b));
+        assert!(first + N <= stride && tiles <= a_stride);
+        for (tile, out) in (0..tiles).zip(out.chunks_exact_mut(TILE * stride)) {
+            let mut sums = [[s.splat(0.0); N]; TILE];
+            for (a, b) in a.chunks_exact(a_stride).zip(b.chunks_exact(stride)) {
+                let b = &b[first..first + N];
+                for (sums, &a) in sums.iter_mut().zip(&a[tile]) {
+                    for (sum, b) in sums.iter_mut().zip(b) {
+                        *sum = s.add(*sum, s.mul(s.splat(a), s.load(b)));
                     }
                 }
-                for (row, sum) in sums.into_iter().enumerate() {
-                    let out = &mut out[row * stride + vector];
+            }
+            for (row, sums) in sums.iter().enumerate() {
+                for (out, &sum) in out[row * stride + first..][..N].iter_mut().zip(sums) {
                     *out = s.lanes(s.add(s.load(out), sum));
                 }
             }

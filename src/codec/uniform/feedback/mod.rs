@@ -15,6 +15,7 @@ use matrix::Matrix;
 
 use super::encode::Staged;
 use super::round;
+use super::transform::Transform;
 use super::viterbi::lane::LaneSearch;
 use crate::common::scratch::Scratch;
 use crate::entropy::lanes::Lanes;
@@ -31,15 +32,15 @@ pub(super) struct Feedback {
 }
 
 impl Feedback {
-    /// `factors` are those on each column's step.
-    pub fn new(correlations: &Correlations, layout: Layout, factors: Option<&[f32]>) -> Self {
+    pub fn new(correlations: &Correlations, layout: Layout, transform: &Transform) -> Self {
+        let correlations = correlations.in_steps(transform.factors(), transform.kernels);
         let ends = [0, layout.chunk_count() - 1].map(|index| layout.chunk(index));
         let sets = |chunk: &std::ops::Range<u64>| {
             Sets::of(layout.row_len as usize, (chunk.end - chunk.start) as usize)
         };
         let mut all: Vec<_> = ends.iter().map(sets).collect();
         all.dedup();
-        let gains = all.into_iter().map(|sets| (sets, correlations.gains(sets, factors))).collect();
+        let gains = all.into_iter().map(|sets| (sets, correlations.gains(sets))).collect();
         Self { rank: correlations.rank(), gains }
     }
 
@@ -63,8 +64,8 @@ impl Feedback {
         let places: Vec<Vec<_>> = (0..lanes_in_set).map(places).collect();
         let outside: Vec<_> = (0..held.start).chain(held.end..rows * columns).map(place).collect();
 
-        let mut values = ByLane::new(&staged.values[..len], lanes);
-        let classes = ByLane::new(&staged.class_of[..len], lanes);
+        let mut values = ByLane::new(&staged.values, len, lanes);
+        let classes = ByLane::new(&staged.class_of, len, lanes);
         let mut indices = ByLane::<i32>::unset(len, lanes);
         let mut search = LaneSearch::new(staged.scales);
         for Gains { set, shifts, effects } in gains {
@@ -92,9 +93,9 @@ impl Feedback {
             }
             owed.add_product(effects, &moves);
         }
-        values.undo(&mut staged.values[..len]);
+        values.undo(&mut staged.values);
         let mut chosen = Scratch::new(padded(len));
-        indices.undo(&mut chosen[..len]);
+        indices.undo(&mut chosen);
         chosen[len..].fill(0);
         chosen
     }

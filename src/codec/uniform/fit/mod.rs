@@ -29,7 +29,7 @@ const ADAPTIVE_GAIN: f64 = 0.5;
 
 pub(crate) fn fit(input: &Input<'_>, settings: &Settings) -> Result<UniformEncoder, EncodeError> {
     let mut encoder = fit_on(input, settings, SAMPLE_ROWS)?;
-    let feedback = |of| Feedback::new(of, input.layout, encoder.transform.factors());
+    let feedback = |of| Feedback::new(of, input.layout, &encoder.transform);
     encoder.feedback = settings.correlations.as_deref().map(feedback);
     Ok(encoder)
 }
@@ -43,8 +43,8 @@ pub(super) fn fit_on(
     let mut head = plain_head(layout, settings)?;
     if has_columns(layout) {
         let sample = Sample::read(input, most_rows)?;
-        // Correlations are those of the weights, not of their transform.
-        head.kernels = head.trellis && settings.correlations.is_none() && sample.kernels_pay(&head);
+        let may_transform = settings.correlations.as_ref().is_none_or(|known| known.of_kernels);
+        head.kernels = head.trellis && may_transform && sample.kernels_pay(&head);
         let mut sums = ColumnSums::new(&sample, &head)?;
         if head.trellis
             && let Some(means) = means::fit(&sample, &head, &sums)

@@ -85,8 +85,9 @@ impl<'a> Measured<'a> {
         let [rows, mut columns] = weight.lines()?.map(|lines| lines.relative);
         let deviations = columns.iter().map(|column| libm::exp2f(0.5 * column)).collect();
         let factor = weight.entry.correlations.map(|factor| factor.values()).transpose()?;
+        let (shape, layout) = (&weight.item.part().shape, weight.item.layout);
         let correlations =
-            factor.and_then(|factor| Correlations::new(weight.item.layout, deviations, factor));
+            factor.and_then(|factor| Correlations::new(shape, layout, deviations, factor));
         let mut tensor = weight.sensitivity - self.centre;
         if let Some(correlations) = &correlations {
             let remaining = Lines::new(&correlations.remaining());
