@@ -1,4 +1,4 @@
-"""Runs dusq and its peers on real models, and draws the damage they do against their size."""
+"""Runs dusq and its peers on real models, and measures the damage they do against their size."""
 
 import argparse
 from pathlib import Path
@@ -6,12 +6,14 @@ from pathlib import Path
 import torch
 import transformers
 
-from . import report
-from .checkpoint import WEIGHTS_FILE, Checkpoint
-from .measure import Result, measure
-from .methods import GGML_MIXES, GGML_TYPES, Dusq, Ggml, Method, NnCodec, add_program_options
+from . import results
+from .autoround import AutoRound
+from .checkpoint import WEIGHTS_FILE
+from .measure import measure
+from .methods import GGML_TYPES, Dusq, Ggml, Method, NnCodec, add_program_options
 from .samples import Samples
 from .subject import Subject
+from .watersic import WaterSic
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -21,45 +23,48 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("models", nargs="*", type=Path, help="transformers or timm model folders")
+    add("models", nargs="+", type=Path, help="transformers or timm folders")
+    add("--base", type=Path, help="store them as their differences from this folder's model")
+    add_program_options(parser)
+    add("--out", type=Path, default=Path("target/quality"), help="for the results and a cache")
+
+    add = parser.add_argument_group("inputs", "One half calibrates, the other judges.").add_argument
     add("--text", type=Path, required=True, help="plain text, also read aloud for audio models")
     add("--images", type=Path, required=True, help="a folder of images")
-    add("--delta", nargs=2, type=Path, action="append", default=[], metavar=("MODEL", "BASE"),
-        help="also store MODEL as its difference from BASE")  # fmt: skip
-    add("--tokens", type=int, default=2048, help="how much of the text to use")
-    add("--image-count", type=int, default=96, help="how many of the images to use")
-    add("--bits", nargs="*", default=["3", "4", "5", "6", "7.5"], help="the sizes asked of dusq")
-    add("--types", nargs="*", choices=GGML_TYPES, default=list(GGML_TYPES), help="ggml's types")
-    add("--qp", nargs="*", type=int, default=[-20, -26, -32, -38, -44],
-        help="NNCodec's steps, for vision models")  # fmt: skip
-    add_program_options(parser)
-    add("--out", type=Path, default=Path("target/quality"), help="for the table, plot and cache")
+    add("--other-texts", nargs="*", type=Path, default=[], help="more to judge on")
+    add("--tokens", nargs=2, type=int, default=[16384, 2048], help="to calibrate, and to judge")
+    add("--image-count", nargs=2, type=int, default=[250, 250], help="to calibrate, and to judge")
+    add("--no-writing", action="store_true", help="calibrate language models on the text too")
+
+    add = parser.add_argument_group("methods").add_argument
+    add("--bits", nargs="*", default=["default", "3", "4", "5"], help="for dusq with no data")
+    add("--calibrated", nargs="*", default=["3", "4", "5"], help="bits for dusq with statistics")
+    add("--codebook", nargs="*", default=[], help="centres for that codec, without and with them")
+    add("--types", nargs="*", choices=GGML_TYPES, default=[], help="ggml's types")
+    add("--qp", nargs="*", type=int, default=[], help="NNCodec's steps, such as -26")
+    add("--watersic", nargs="*", type=float, default=[], help="bits for WaterSIC's core")
+    add("--autoround", nargs="*", type=int, default=[], help="bits for AutoRound")
+    add("--autoround-steps", type=int, default=200, help="for each block")
     return parser
 
 
-def _methods(subject: Subject, options: argparse.Namespace) -> list[Method]:
-    methods: list[Method] = [Dusq(options.dusq)]
-    methods += [Dusq(options.dusq, ("--bits", bits)) for bits in options.bits]
+def _methods(options: argparse.Namespace) -> list[Method]:
+    base = options.base and options.base / WEIGHTS_FILE
+    methods: list[Method] = []
+    for is_calibrated, sizes in (False, options.bits), (True, options.calibrated):
+        choices: list[tuple[str, ...]] = [() if b == "default" else ("--bits", b) for b in sizes]
+        choices += [("--codec", "codebook", "--clusters", count) for count in options.codebook]
+        methods += [Dusq(options.dusq, choice, is_calibrated, base) for choice in choices]
     methods += [Ggml(options.ggml, name) for name in options.types]
-    if subject.kind == "language":
-        methods += [Ggml(options.ggml, n, mix=True) for n in options.types if n in GGML_MIXES]
-    if subject.kind == "vision":
-        methods += [NnCodec(qp, opt_qp) for opt_qp in (True, False) for qp in options.qp]
-    return methods
-
-
-def _delta_methods(base: Path, options: argparse.Namespace) -> list[Method]:
-    choices = [(), ("--codec", "dual")]
-    return [Dusq(options.dusq, choice, base / WEIGHTS_FILE) for choice in choices]
+    methods += [NnCodec(qp) for qp in options.qp]
+    methods += [WaterSic(bits) for bits in options.watersic]
+    return methods + [AutoRound(bits, options.autoround_steps) for bits in options.autoround]
 
 
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
-    jobs = [(folder, None) for folder in options.models] + options.delta
-    if not jobs:
-        parser.error("name at least one model, or give --delta")
-    needed = [folder / WEIGHTS_FILE for job in jobs for folder in job if folder]
+    needed = [folder / WEIGHTS_FILE for folder in (*options.models, options.base) if folder]
     needed += [options.dusq, options.text] + ([options.ggml] if options.types else [])
     if missing := [str(path) for path in needed if not path.is_file()]:
         parser.error(f"not found: {', '.join(missing)}")
@@ -68,19 +73,19 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     # Dead channels hold subnormal weights, which slow a forward pass many times over.
     torch.set_flush_denormal(True)
-    samples = Samples(options.text, options.images, options.tokens, options.image_count)
-    results: list[Result] = []
-    for folder, base in jobs:
-        subject, checkpoint = Subject(folder, samples), Checkpoint(folder)
-        for method in _delta_methods(base, options) if base else _methods(subject, options):
-            r = measure(subject, checkpoint, method, options.out / "cache")
-            print(f"{r.model}, {r.tool} {r.setting}: {r.bits:.3f} bits, {r.damage:.3g}", flush=True)
-            results.append(r)
-
-    (options.out / "quality.md").write_text(report.table(results), encoding="utf-8")
-    if options.models and options.bits:
-        report.plot(results, options.out / "quality.svg")
-    print(f"The table and the plot are in {options.out}")
+    text, images, tokens, counts = options.text, options.images, options.tokens, options.image_count
+    seen = Samples(text, images, "seen", tokens[0], counts[0])
+    unseen = Samples(text, images, "unseen", tokens[1], counts[1])
+    others, store = tuple(options.other_texts), options.out / "cache"
+    for folder in options.models:
+        subject = Subject(folder, seen, unseen, others, not options.no_writing, store)
+        found = []
+        for method in _methods(options):
+            for r in measure(subject, method):
+                figures = f"{r.bits:.3f} bits, {r.damage:.3g}, agreement {r.agreement:.4f}"
+                print(f"{r.model}, {r.tool} {r.setting}: {figures}", flush=True)
+                found.append(r)
+        results.write(options.out / f"{subject.name}{' delta' * bool(options.base)}.json", found)
 
 
 if __name__ == "__main__":

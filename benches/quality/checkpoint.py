@@ -1,5 +1,6 @@
 """A model's weights file, as the methods under test see it."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,3 +38,8 @@ class Checkpoint:
 
 def _is_mask(tensor: Tensor) -> bool:
     return tensor.dim() > 2 and bool(((tensor == 0) | (tensor == 1)).all())
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,7 @@
-"""Tables and the plot, from a list of results."""
+"""Prints a table of the benchmarks' results, and draws the damage against the size."""
 
-from collections.abc import Iterable, Iterator
+import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,20 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .measure import Result
+from .results import CALIBRATED, UNCALIBRATED, Result, read
 
 _COLUMNS = 3
-_BLUE, _ORANGE, _GREEN = "#0b62c4", "#d9730d", "#2a8a57"
+# So far beyond its ends, in bits, a curve is continued by a factor of four for each bit.
+_REACH = 0.15
+_STYLES = {
+    CALIBRATED: ("o-", "#0b62c4"),
+    UNCALIBRATED: ("o--", "#7fb0e6"),
+    "llama-quantize, calibrated": ("^", "#c2261d"),
+    "AutoRound": ("v", "#8a3ab9"),
+    "WaterSIC": ("x", "#222222"),
+    "ggml": ("s", "#d9730d"),
+    "NNCodec": ("D", "#2a8a57"),
+}
 
 
 def _by_model(results: list[Result]) -> Iterator[tuple[str, list[Result]]]:
@@ -20,34 +31,36 @@ def _by_model(results: list[Result]) -> Iterator[tuple[str, list[Result]]]:
         yield model, sorted((r for r in results if r.model == model), key=lambda r: r.bits)
 
 
-def _curve(results: list[Result]) -> list[Result]:
-    return [r for r in results if r.tool == "dusq" and r.setting.startswith("--bits")]
+def _points(results: list[Result], tool: str) -> list[Result]:
+    return [r for r in results if r.tool == tool and "codebook" not in r.setting]
 
 
 def damage_at(curve: list[Result], bits: float) -> float | None:
     """The damage at `bits`, on the straight line between two neighbours on a log scale."""
-    if not curve or not curve[0].bits <= bits <= curve[-1].bits:
+    if not curve or not curve[0].bits - _REACH <= bits <= curve[-1].bits + _REACH:
         return None
+    inside = min(max(bits, curve[0].bits), curve[-1].bits)
     logs = np.log([r.damage for r in curve])
-    return float(np.exp(np.interp(bits, [r.bits for r in curve], logs)))
+    return float(np.exp(np.interp(inside, [r.bits for r in curve], logs)) * 4 ** (inside - bits))
 
 
 def table(results: list[Result]) -> str:
-    """Every result in Markdown, each peer's beside dusq's damage at the same size."""
-    header = "Model | Method | Bits | Damage | Agreement | dusq at that size | dusq ÷ peer"
+    """Every result in Markdown, with dusq's damage at the same size as a share of it."""
+    header = "Model | Method | Bits | Damage | Agreement | dusq ÷ this | Calibrated dusq ÷ this"
     lines = [f"| {header} |", "| --- | --- |" + " ---: |" * 5]
     for model, rows in _by_model(results):
         for r in rows:
-            ours = None if r.tool == "dusq" else damage_at(_curve(rows), r.bits)
-            beside = " | " if ours is None else f"{ours:.2g} | {ours / r.damage:.2g}"
-            figures = f"{r.bits:.2f} | {r.damage:.3g} | {r.agreement:.4f} | {beside}"
-            lines.append(f"| {model} | {r.tool} {r.setting} | {figures} |")
-    return "\n".join(lines) + "\n"
+            cells = [model, f"{r.tool} {r.setting}", f"{r.bits:.2f}", f"{r.damage:.3g}"]
+            cells.append(f"{r.agreement:.4f}")
+            for tool in UNCALIBRATED, CALIBRATED:
+                ours = None if r.tool == tool else damage_at(_points(rows, tool), r.bits)
+                cells.append("" if ours is None else f"{ours / r.damage:.2f}")
+            lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
-def plot(results: list[Result], path: Path) -> None:
-    """Damage against bits, one panel for each model that has a curve."""
-    panels = [(model, rows) for model, rows in _by_model(results) if _curve(rows)]
+def plot(panels: list[tuple[str, list[Result]]], path: Path) -> None:
+    """Damage against bits, one panel for each model."""
     columns = min(_COLUMNS, len(panels))
     lines = -(-len(panels) // columns)
     with rc_context(
@@ -60,36 +73,41 @@ def plot(results: list[Result], path: Path) -> None:
             _draw_panel(axes, model, rows)
             handles, labels = axes.get_legend_handles_labels()
             legend.update(zip(labels, handles, strict=True))
-        marks, names = list(legend.values()), list(legend)
-        figure.legend(marks, names, loc="outside upper center", ncols=6, frameon=False)
+        names = [tool for tool in _STYLES if tool in legend]
+        marks = [legend[tool] for tool in names]
+        figure.legend(marks, names, loc="outside upper center", ncols=len(names), frameon=False)
         figure.savefig(path, metadata={"Date": None})
 
 
 def _draw_panel(axes: Axes, model: str, rows: list[Result]) -> None:
-    def draw(label: str, points: Iterable[Result], marks: str, colour: str, size: int = 4) -> None:
-        if pairs := [(r.bits, r.damage) for r in points]:
-            axes.plot(*zip(*pairs, strict=True), marks, color=colour, markersize=size, label=label)
-
-    ggml = [r for r in rows if r.tool == "ggml"]
-    draw("dusq --bits", _curve(rows), "o-", _BLUE)
-    draw("dusq default", (r for r in rows if r.setting == "default"), "*", _BLUE, 11)
-    draw("ggml", (r for r in ggml if not r.setting.endswith("mix")), "s", _ORANGE)
-    draw("ggml mix", (r for r in ggml if r.setting.endswith("mix")), "^", _ORANGE, 5)
-    for tool, marks in ("NNCodec opt_qp", "D--"), ("NNCodec", "x:"):
-        draw(tool, (r for r in rows if r.tool == tool), marks, _GREEN)
-    for r in ggml:
-        name = r.setting.removesuffix(" mix")
-        # IQ4_XS lies just left of Q4_K, so its label goes below.
-        offset = (-2 if "mix" in r.setting else -10, -10) if name == "IQ4_XS" else (7, 5)
-        axes.annotate(
-            name, (r.bits, r.damage), offset, textcoords="offset points", size=7, ha="center"
-        )
+    for tool, (marks, colour) in _STYLES.items():
+        if pairs := [(r.bits, r.damage) for r in _points(rows, tool)]:
+            axes.plot(*zip(*pairs, strict=True), marks, color=colour, markersize=5, label=tool)
+    for r in rows:
+        if r.tool.startswith(("ggml", "llama")):
+            place = (r.bits, r.damage)
+            axes.annotate(r.setting, place, (0, 6), textcoords="offset points", size=7, ha="center")
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
     axes.margins(0.1)
     axes.set_title(model)
     axes.set_xlabel("bits per weight")
-    axes.set_ylabel("1 − cosine" if rows[0].kind == "embedding" else "KL divergence")
+    axes.set_ylabel(rows[0].measure)
     axes.grid(color="#e6e6e6")
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benches.quality.report", description=__doc__)
+    parser.add_argument("results", nargs="+", type=Path, help="the JSON files that they wrote")
+    parser.add_argument("--plot", type=Path, help="draw each file's first model here, as SVG")
+    options = parser.parse_args()
+    files = [read(path) for path in options.results]
+    print(table([result for results in files for result in results]))
+    if options.plot:
+        plot([next(_by_model(results)) for results in files], options.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,57 +1,48 @@
-"""The text, images and speech that models are run on."""
+"""The text, images and speech that models are run on, in two halves that share nothing."""
 
-import io
 import re
 import subprocess
-import wave
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
-from scipy.signal import resample_poly
+from dusq.calibration import Inputs
 
-SPEECH_RATE = 16_000
+# Models are calibrated on the half that is seen, and judged on the other.
+Half = Literal["seen", "unseen"]
+# About as many as espeak-ng says in Whisper's 30 seconds.
+_WORDS_A_CLIP = 70
+_TOKENS_A_CLIP = 128
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Where the inputs come from, and how many of them are used."""
+    """One half of the inputs, and how much of it is used."""
 
-    text_file: Path
-    image_folder: Path
+    text: Path
+    images: Path
+    half: Half
     tokens: int
     image_count: int
 
-    def passages(self, count: int, words: int) -> list[str]:
-        """Runs of `words` words, spread evenly over the text so that topics vary."""
-        text = self.text_file.read_text(encoding="utf-8").split()
-        stride = len(text) // count
-        if stride < words:
-            raise SystemExit(f"{self.text_file} needs at least {count * words} words")
-        return [" ".join(text[i * stride : i * stride + words]) for i in range(count)]
-
-    def images(self) -> list[Image.Image]:
-        """Images spread evenly over the folder, in name order."""
-        known = Image.registered_extensions()
-        paths = sorted(p for p in self.image_folder.rglob("*") if p.suffix.lower() in known)
-        stride = len(paths) // self.image_count
-        if stride == 0:
-            raise SystemExit(f"{self.image_folder} needs at least {self.image_count} images")
-        return [Image.open(p).convert("RGB") for p in paths[::stride][: self.image_count]]
-
-    def speech(self, clips: int, words: int) -> list[tuple[str, NDArray[np.float32]]]:
-        """Passages with their sound, as espeak-ng reads them."""
-        plain = (re.sub(r"<\w+>|[^A-Za-z ,.]", " ", p) for p in self.passages(clips, words))
-        lines = [re.sub(r" ([,.])", r"\1", " ".join(p.split())) for p in plain]
-        return [(line, _speak(line)) for line in lines]
-
-
-def _speak(line: str) -> NDArray[np.float32]:
-    command = ["espeak-ng", "--stdout", "--stdin"]
-    sound = subprocess.run(command, input=line.encode(), capture_output=True, check=True).stdout
-    with wave.open(io.BytesIO(sound)) as reader:
-        pcm = np.frombuffer(reader.readframes(reader.getnframes()), np.int16)
-        resampled = resample_poly(pcm / 32768, SPEECH_RATE, reader.getframerate())
-    return np.asarray(resampled, np.float32)
+    def inputs(self, medium: str, scratch: Path) -> Inputs:
+        """Writes the half's "text", "images" or "audio" into an empty folder."""
+        is_second = self.half == "unseen"
+        if medium == "images":
+            for path in sorted(self.images.iterdir())[is_second::2]:
+                (scratch / path.name).symlink_to(path.resolve())
+            return Inputs(images=scratch, count=self.image_count)
+        text = self.text.read_text(encoding="utf-8")
+        text = text[len(text) // 2 :] if is_second else text[: len(text) // 2]
+        if medium == "text":
+            (scratch / "text").write_text(text, encoding="utf-8")
+            return Inputs(text=scratch / "text", tokens=self.tokens)
+        words, clips = (
+            re.findall(r"[A-Za-z']+[,.]?", re.sub(r"<\w+>| (?=[,.])", "", text)),
+            -(-self.tokens // _TOKENS_A_CLIP),
+        )
+        for clip in range(clips):
+            line = " ".join(words[clip * len(words) // clips :][:_WORDS_A_CLIP])
+            command = ["espeak-ng", "-w", str(scratch / f"{clip:04}.wav"), "--stdin"]
+            subprocess.run(command, input=line.encode(), check=True)
+        return Inputs(audio=scratch, count=clips)
