@@ -1,5 +1,6 @@
 """NumPy arrays and torch tensors as the bytes that the extension reads and fills."""
 
+import functools
 import math
 import re
 import sys
@@ -45,6 +46,7 @@ _NAMES = {
 }
 # The types that the extension converts between.
 FLOATS = ("F16", "BF16", "F32", "F64")
+_SAME_WIDTH = {1: "U8", 2: "I16", 4: "I32", 8: "I64", 16: "C128"}
 _CODES = {name: code for code, name in _NAMES.items()}
 # Keyed by dtype objects, because asking NumPy for a dtype's name takes microseconds.
 _seen: dict[object, str] = {}
@@ -88,7 +90,16 @@ def describe(tensor: Tensor) -> tuple[str, tuple[int, ...], Bytes]:
 
 def describe_all(tensors: Mapping[str, Tensor]) -> list[Described]:
     """As `describe`, with each one's name in front."""
-    return [(name, *describe(tensor)) for name, tensor in tensors.items()]
+    described = []
+    for name, tensor in tensors.items():
+        code, shape, memory = describe(tensor)
+        described.append((name, code, shape, _unrelated(memory.data)))
+    return described
+
+
+def _unrelated(memory: memoryview) -> Bytes:
+    """The extension checks each view of an array against all the others, unless it looks new."""
+    return np.frombuffer(memory, np.uint8)
 
 
 def is_tensor(value: object) -> bool:
@@ -153,8 +164,7 @@ class Slabs:
         if self._used + size > self._SLAB:
             self._slab, self._used = np.empty(self._SLAB, np.uint8).data, 0
         start, self._used = self._used, self._used + size + -size % self._ALIGNMENT
-        # The extension checks each view of an array against all the others, unless it looks new.
-        return np.frombuffer(self._slab, np.uint8, size, start)
+        return _unrelated(self._slab[start : start + size])
 
 
 def _allocate_numpy(code: str, shape: Sequence[int], slabs: Slabs | None = None) -> Allocated:
@@ -172,19 +182,23 @@ def _allocate_numpy(code: str, shape: Sequence[int], slabs: Slabs | None = None)
 
 
 def _allocate_torch(code: str, shape: Sequence[int], slabs: Slabs | None = None) -> Allocated:
+    torch, dtype = _torch_dtype(code)
+    if code == "F4":
+        shape = (*shape[:-1], shape[-1] // 2)
+    # torch takes an array of the right shape in half the time that it takes to shape a buffer.
+    array, _, memory = _allocate_numpy(_SAME_WIDTH[dtype.itemsize], shape, slabs)
+    if memory.size == 0:
+        return torch.empty(shape, dtype=dtype, device="cpu"), code, memory
+    return torch.from_numpy(array).view(dtype), code, memory
+
+
+@functools.cache
+def _torch_dtype(code: str) -> tuple[Any, Any]:
     import torch
 
     if code not in _NAMES:
         raise TypeError(f"torch has no type for {code}")
-    dtype = getattr(torch, _NAMES[code])
-    if code == "F4":
-        shape = (*shape[:-1], shape[-1] // 2)
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size, np.uint8) if slabs is None else slabs.take(size)
-    if size == 0:
-        return torch.empty(shape, dtype=dtype, device="cpu"), code, memory
-    flat = torch.frombuffer(memory, dtype=dtype)
-    return flat if len(shape) == 1 else flat.view(shape), code, memory
+    return torch, getattr(torch, _NAMES[code])
 
 
 _ALLOCATORS = {
