@@ -11,7 +11,7 @@ use crate::Result;
 use crate::common::source::{Bytes, Store};
 
 /// Requests that run in the background at once.
-const CONNECTIONS: usize = 8;
+const CONNECTIONS: usize = if cfg!(target_family = "wasm") { 0 } else { 8 };
 /// Windows that are asked for beyond the one that is being decoded.
 const WINDOWS_AHEAD: usize = 2 * CONNECTIONS;
 /// Nothing is fetched ahead while this many bytes wait to be decoded.

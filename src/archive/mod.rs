@@ -29,5 +29,5 @@ pub use tensor::Tensor;
 pub(crate) use writer::{FixedSink, Sink, Writer};
 
 pub(crate) fn checksum(bytes: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(bytes)
+    crate::common::checksums::crc32_iscsi(bytes)
 }

@@ -70,8 +70,13 @@ impl<'a> Archive<'a> {
 
     /// Supplies the base of a delta. Each chunk is checked against it as it is decoded.
     pub fn with_base(mut self, base: Checkpoint<'a>) -> Self {
-        (self.streams.base, self.streams.recent) = (Some(Base::new(base)), Recent::default());
+        self.set_base(base);
         self
+    }
+
+    /// As [`Self::with_base`], in place.
+    pub fn set_base(&mut self, base: Checkpoint<'a>) {
+        (self.streams.base, self.streams.recent) = (Some(Base::new(base)), Recent::default());
     }
 
     /// If this is a delta, the file name that its base had.

@@ -1,5 +1,6 @@
 //! What lies below every stage: types of elements and errors, sources of bytes, and buffers.
 
+pub(crate) mod checksums;
 pub(crate) mod dtype;
 pub(crate) mod error;
 pub(crate) mod map;

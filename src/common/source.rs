@@ -148,6 +148,12 @@ impl Source for ReadFile {
         self.len
     }
 
+    #[cfg(not(any(unix, windows)))]
+    fn read(&self, _: Range<u64>) -> Result<Bytes<'_>> {
+        Err(Error::io(&self.path)(io::ErrorKind::Unsupported.into()))
+    }
+
+    #[cfg(any(unix, windows))]
     fn read(&self, range: Range<u64>) -> Result<Bytes<'_>> {
         Bytes::compute(range.end - range.start, |out| {
             positioned_io::ReadAt::read_exact_at(&self.file, range.start, out)

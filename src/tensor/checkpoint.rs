@@ -32,20 +32,26 @@ pub struct Checkpoint<'a> {
 impl<'a> Checkpoint<'a> {
     /// A single unnamed array of little-endian values, in row-major order and at any alignment.
     pub fn from_array(dtype: Dtype, shape: &[u64], bytes: &'a [u8]) -> Result<Self> {
-        let part = Part::tensor(String::new(), dtype, shape.to_vec());
-        if part.checked_size() != Some(bytes.len() as u64) {
-            return Err(Error::InvalidArgument(format!(
-                "{} bytes are no {dtype} array of shape {shape:?}",
-                bytes.len()
-            )));
+        Self::from_arrays([(String::new(), dtype, shape.to_vec(), bytes)])
+    }
+
+    /// Several such arrays, each after its name, to serve as a base. They belong to no file, so
+    /// compress those of `from_tensors` instead.
+    pub fn from_arrays(
+        arrays: impl IntoIterator<Item = (String, Dtype, Vec<u64>, &'a [u8])>,
+    ) -> Result<Self> {
+        let mut parts = Vec::new();
+        for (name, dtype, shape, bytes) in arrays {
+            let part = Part::tensor(name, dtype, shape);
+            if part.checked_size() != Some(bytes.len() as u64) {
+                let (len, shape) = (bytes.len(), part.shape);
+                let reason = format!("{len} bytes are no {dtype} array of shape {shape:?}");
+                return Err(Error::InvalidArgument(reason));
+            }
+            parts.push((part, Arc::new(Memory(bytes)) as _));
         }
         let mut checkpoint = Self::default();
-        checkpoint.add_file(
-            Vec::new(),
-            FileKind::Plain,
-            String::new(),
-            [(part, Arc::new(Memory(bytes)) as _)],
-        );
+        checkpoint.add_file(Vec::new(), FileKind::Plain, String::new(), parts);
         Ok(checkpoint)
     }
 

@@ -27,9 +27,14 @@ pub fn on_this_thread<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// Where there can be no threads this is a constant, and rayon stays out of the download.
+fn is_alone() -> bool {
+    cfg!(all(target_family = "wasm", not(target_feature = "atomics"))) || IS_ALONE.get()
+}
+
 /// The number of threads that work is shared among.
 pub(crate) fn thread_count() -> usize {
-    if IS_ALONE.get() { 1 } else { rayon::current_num_threads() }
+    if is_alone() { 1 } else { rayon::current_num_threads() }
 }
 
 /// Maps `items` in parallel and keeps their order. A lone item stays on this thread, since waking
@@ -39,7 +44,7 @@ pub(crate) fn map<T: Send, U: Send>(
     f: impl Fn(T) -> Result<U> + Send + Sync,
 ) -> Result<Vec<U>> {
     let task = |item| in_standard_mode(|| f(item));
-    if items.len() <= 1 || IS_ALONE.get() {
+    if items.len() <= 1 || is_alone() {
         return items.into_iter().map(task).collect();
     }
     items.into_par_iter().map(task).collect()
@@ -51,7 +56,7 @@ pub(crate) fn for_each<T: Send>(
     f: impl Fn(T) -> Result<()> + Send + Sync,
 ) -> Result<()> {
     let task = |item| in_standard_mode(|| f(item));
-    if IS_ALONE.get() { items.try_for_each(task) } else { items.par_bridge().try_for_each(task) }
+    if is_alone() { items.try_for_each(task) } else { items.par_bridge().try_for_each(task) }
 }
 
 /// Runs both, at once if a thread is free.
@@ -60,7 +65,7 @@ pub(crate) fn join<A: Send, B: Send>(
     b: impl FnOnce() -> B + Send,
 ) -> (A, B) {
     let (a, b) = (|| in_standard_mode(a), || in_standard_mode(b));
-    if IS_ALONE.get() { (a(), b()) } else { rayon::join(a, b) }
+    if is_alone() { (a(), b()) } else { rayon::join(a, b) }
 }
 
 fn in_standard_mode<T>(work: impl FnOnce() -> T) -> T {

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::contents::{Contents, Window};
+use crate::common::checksums::crc32_iso_hdlc;
 use crate::common::source::Bytes;
 use crate::threads::parallel;
 use crate::{Progress, Result};
@@ -65,7 +66,7 @@ impl Contents<'_> {
     fn share(&self, run: usize, (span, range): &Window<'_>, bytes: &[u8]) -> u32 {
         let following = self.runs[run].end - (span.offset + range.end);
         let shifts = SHIFTS.iter().enumerate().filter(|(k, _)| following >> k & 1 == 1);
-        shifts.fold(crc_fast::crc32_iso_hdlc(bytes), |share, (_, &shift)| multiply(share, shift))
+        shifts.fold(crc32_iso_hdlc(bytes), |share, (_, &shift)| multiply(share, shift))
     }
 }
 

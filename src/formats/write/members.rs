@@ -1,6 +1,7 @@
 //! A zip file that is made anew from its members, as an `.npz` is.
 
-use std::io::{Seek, Write};
+use std::fs;
+use std::io::{BufWriter, Seek, Write};
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
@@ -15,7 +16,19 @@ const DEFLATE_LEVEL: i64 = 2;
 /// A larger member needs the 64-bit fields. This leaves room for deflating to make it grow.
 pub(crate) const LARGE_MEMBER: u64 = 1 << 31;
 
-pub(super) fn write<W: Write + Seek>(
+pub(super) fn write_at(members: &[File<'_>], out: &fs::File, progress: &Progress) -> Result<()> {
+    write(members, ZipWriter::new(BufWriter::new(out)), progress)
+}
+
+pub(super) fn write_in_order(
+    members: &[File<'_>],
+    out: &mut dyn Write,
+    progress: &Progress,
+) -> Result<()> {
+    write(members, ZipWriter::new_stream(out), progress)
+}
+
+fn write<W: Write + Seek>(
     members: &[File<'_>],
     mut zip: ZipWriter<W>,
     progress: &Progress,

@@ -4,6 +4,7 @@
 mod checksum;
 mod contents;
 pub(super) mod joined;
+#[cfg(not(target_family = "wasm"))]
 pub(super) mod members;
 pub(super) mod splice;
 pub(super) mod strided;
@@ -11,15 +12,27 @@ pub(super) mod swapped;
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::fs;
-use std::io::{BufWriter, Write};
-
-use zip::ZipWriter;
+use std::io::Write;
 
 use self::checksum::Checksums;
 pub(crate) use self::contents::Contents;
 use super::File;
 use crate::threads::parallel;
 use crate::{Error, Progress, Result};
+
+/// A zip writer would be a fifth of the download, and needs JavaScript of its own.
+#[cfg(target_family = "wasm")]
+mod members {
+    pub(super) use write_in_order as write_at;
+
+    use super::{Error, File, Progress, Result, Write};
+
+    pub(super) fn write_in_order(_: &[File<'_>], _: impl Write, _: &Progress) -> Result<()> {
+        let reason =
+            "in WebAssembly an .npz file cannot be zipped anew; decode its tensors instead";
+        Err(Error::InvalidArgument(reason.into()))
+    }
+}
 
 /// About this many bytes are decoded together for a file that is written in order.
 const WAVE_BYTES: u64 = 16 << 20;
@@ -33,7 +46,7 @@ pub(crate) fn size_of_target(files: &[File<'_>]) -> Result<u64> {
 pub(crate) fn write_at(files: &[File<'_>], out: &fs::File, progress: &Progress) -> Result<()> {
     match files {
         [file] if !file.kind.is_member() => Contents::of(file)?.write_at(out, progress),
-        _ => members::write(files, ZipWriter::new(BufWriter::new(out)), progress),
+        _ => members::write_at(files, out, progress),
     }
 }
 
@@ -45,7 +58,7 @@ pub(crate) fn write_in_order(
 ) -> Result<()> {
     match files {
         [file] if !file.kind.is_member() => Contents::of(file)?.write_in_order(out, progress),
-        _ => members::write(files, ZipWriter::new_stream(out), progress),
+        _ => members::write_in_order(files, out, progress),
     }
 }
 
