@@ -41,6 +41,8 @@ pub use tensor::Checkpoint;
 pub use threads::{Progress, on_this_thread};
 
 #[cfg(feature = "encode")]
+pub mod bulk;
+#[cfg(feature = "encode")]
 mod compare;
 #[cfg(feature = "encode")]
 mod driver;
@@ -56,7 +58,10 @@ pub use {
     compare::{Comparison, Difference, FileComparison, TensorComparison, compare},
     driver::{PlannedTensor, Report, compress, encode, encode_into},
     options::{Options, Rule},
-    restore::{FileFormat, RestoreOptions, RestoreReport, decompress, restored_path},
+    restore::{
+        FileFormat, RestoreOptions, RestoreReport, VerifyReport, decompress, decompress_to,
+        restored_path, verify,
+    },
     tensor::bulk::WorstTensor,
 };
 

@@ -24,7 +24,7 @@ pub fn compress(
     json(
         py,
         threads::run(py, options.threads, |progress| {
-            let dst = dst.map_or_else(|| dusq::cli::default_archive(&src), Ok)?;
+            let dst = dst.map_or_else(|| dusq::bulk::default_archive(&src), Ok)?;
             dusq::compress(&src, dst, &options.with(progress))
         })?,
     )

@@ -2,41 +2,71 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Context, text};
-use crate::{Error, Options, PlannedTensor, Report, Result};
+use super::{Context, pipes, text};
+use crate::{Error, Options, PlannedTensor, Report, Result, bulk};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A model folder, or a safetensors, PyTorch, GGUF, ONNX or NumPy file
-    input: PathBuf,
-    /// The archive to write [default: NAME.dusq, beside the input]
+    /// Model folders, or safetensors, PyTorch, GGUF, ONNX or NumPy files, or - for standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The archive to write, a folder for the archives, or - for standard output [default: NAME.dusq,
+    /// beside each input]
     #[arg(short, long)]
     output: Option<PathBuf>,
+    /// Store each model that has a relative among the inputs as a delta on the closest one
+    #[arg(long)]
+    find_bases: bool,
     #[command(flatten)]
     options: Options,
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
-    let output = args.output.map_or_else(|| default_output(&args.input), Ok)?;
-    let options = Options { progress: context.progress.clone(), ..args.options };
-    let report = context.watch(|| crate::compress(&args.input, &output, &options))?;
+    let Args { inputs, output, find_bases, options } = args;
+    let options = Options { progress: context.progress.clone(), ..options };
+    if inputs.len() > 1 || find_bases || output.as_deref().is_some_and(names_a_folder) {
+        let folder = output.as_deref();
+        pipes::refuse(&inputs, folder)?;
+        if folder.is_some_and(|o| o.extension() == Some("dusq".as_ref()) && !names_a_folder(o)) {
+            let reason = "each input gets an archive of its own, so `output` must be a folder";
+            return Err(Error::InvalidArgument(reason.into()));
+        }
+        let outcomes = context.watch(|| bulk::compress(&inputs, folder, find_bases, &options))?;
+        return context.render_all(&outcomes);
+    }
+    let input = &inputs[0];
+    let output = pipes::output_or(output, input, || bulk::default_archive(input))?;
+    let compress = |input: &Path| match options.dry_run {
+        true => crate::compress(input, &output, &options),
+        false => context.with_output(&output, |output| crate::compress(input, output, &options)),
+    };
+    let report = context.watch(|| context.with_input(input, Some(&output), compress))?;
     context.render(&report, |report| summary(report, &output))
 }
 
-/// `NAME.dusq`, beside the input.
-pub fn default_output(input: &Path) -> Result<PathBuf> {
-    if !input.is_dir() {
-        return Ok(input.with_extension("dusq"));
+fn names_a_folder(path: &Path) -> bool {
+    !pipes::is_pipe(path) && path.is_dir()
+        || path.to_string_lossy().ends_with(std::path::is_separator)
+}
+
+impl super::bulk::Row for Report {
+    const TEXTS: &[&str] = &["base"];
+    const NUMBERS: &[&str] = &["from", "to", "bits/weight"];
+
+    fn cells(&self) -> (&'static str, Vec<String>) {
+        let result = match (self.plan.is_some(), self.lossy) {
+            (true, _) => "predicted",
+            (false, true) => "lossy",
+            (false, false) => "lossless",
+        };
+        let [from, to] = [self.input_bytes, self.output_bytes].map(text::size);
+        let bits = format!("{:.3}", self.bits_per_weight);
+        (result, vec![self.base.clone().unwrap_or_default(), from, to, bits])
     }
-    // A folder's name may have dots of its own, and `.` has no name.
-    let folder = if input.file_name().is_some() {
-        input.components().collect()
-    } else {
-        input.canonicalize().map_err(Error::io(input))?
-    };
-    let mut name = folder.into_os_string();
-    name.push(".dusq");
-    Ok(name.into())
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
 }
 
 fn plan_table(tensors: &[PlannedTensor]) -> String {
@@ -60,7 +90,11 @@ fn summary(report: &Report, output: &Path) -> String {
     );
     let mut lines = vec![match &report.plan {
         Some(plan) => format!("{}\n\nNothing was written. Predicted: {sizes}.", plan_table(plan)),
-        None => format!("Wrote {}: {sizes}, in {:.2} s.", text::path(output), report.seconds),
+        None => format!(
+            "Wrote {}: {sizes}, in {:.2} s.",
+            pipes::label(output, "output"),
+            report.seconds
+        ),
     }];
     lines.push(if report.lossy {
         let sqnr =

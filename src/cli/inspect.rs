@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Context, text};
 use crate::formats::Reading;
@@ -11,7 +11,7 @@ use crate::{Codec, Dtype, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The archive
+    /// The archive, or - for standard input
     archive: PathBuf,
 }
 
@@ -40,7 +40,11 @@ struct Row<'a> {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<String> {
-    let archive = Reading::default().open_archive(&args.archive)?;
+    context.watch(|| context.with_input(&args.archive, None, |archive| list(archive, context)))
+}
+
+fn list(path: &Path, context: &Context) -> Result<String> {
+    let archive = Reading::default().open_archive(path)?;
     let tensors = archive.all_tensors().map(|tensor| Row {
         file: tensor.file(),
         name: tensor.name(),

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod bench;
+mod bulk;
 mod compare;
 mod compress;
 mod decompress;
@@ -9,6 +10,7 @@ mod design;
 mod in_python;
 mod inspect;
 pub mod measure;
+mod pipes;
 mod plot;
 mod progress;
 mod text;
@@ -16,10 +18,10 @@ mod verify;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use clap::{CommandFactory, Parser};
-
-pub use compress::default_output as default_archive;
 
 use crate::{Error, Progress, Result};
 
@@ -44,13 +46,13 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Compress a checkpoint into an archive
+    /// Compress each checkpoint into an archive
     Compress(Box<compress::Args>),
-    /// Restore a checkpoint from an archive
+    /// Restore the checkpoint in each archive
     Decompress(decompress::Args),
     /// List an archive's tensors, with their codecs and sizes
     Inspect(inspect::Args),
-    /// Check that an archive decodes, without writing anything
+    /// Check that archives decode, without writing anything
     Verify(verify::Args),
     /// Measure the error between two checkpoints or archives
     Compare(compare::Args),
@@ -74,9 +76,14 @@ enum Command {
 }
 
 /// What every command is given.
+#[derive(Default)]
 struct Context {
     json: bool,
     progress: Progress,
+    /// Whether data went to standard output, so that the report must not.
+    stdout_is_taken: AtomicBool,
+    /// Whether any of several inputs failed.
+    has_failures: AtomicBool,
 }
 
 impl Context {
@@ -103,13 +110,17 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
-    let printed =
-        execute(cli).and_then(|output| match writeln!(io::stdout(), "{}", output.trim_end()) {
+    let context = Context { json: cli.json, ..Context::default() };
+    let printed = execute(cli, &context).and_then(|report| {
+        let is_taken = context.stdout_is_taken.load(Relaxed);
+        let out: &mut dyn Write = if is_taken { &mut io::stderr() } else { &mut io::stdout() };
+        match writeln!(out, "{}", report.trim_end()) {
             // A reader such as `head` has all that it wants.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             result => result.map_err(Error::io("standard output".as_ref())),
-        });
-    let Err(error) = printed else { return 0 };
+        }
+    });
+    let Err(error) = printed else { return context.has_failures.load(Relaxed).into() };
     let _ = writeln!(io::stderr(), "error: {}", text::printable(&with_flags(&error.to_string())));
     if matches!(error, Error::Cancelled) { 130 } else { 1 }
 }
@@ -124,25 +135,24 @@ fn with_flags(message: &str) -> String {
     })
 }
 
-fn execute(cli: Cli) -> Result<String> {
+fn execute(cli: Cli, context: &Context) -> Result<String> {
     crate::SimdLevel::current()?;
-    let context = Context { json: cli.json, progress: Progress::default() };
     let pool =
         rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).build();
     let pool =
         pool.map_err(|error| Error::InvalidArgument(format!("cannot start threads: {error}")))?;
     pool.install(|| match cli.command {
-        Command::Compress(args) => compress::run(*args, &context),
-        Command::Decompress(args) => decompress::run(args, &context),
-        Command::Inspect(args) => inspect::run(args, &context),
-        Command::Verify(args) => verify::run(args, &context),
-        Command::Compare(args) => compare::run(args, &context),
+        Command::Compress(args) => compress::run(*args, context),
+        Command::Decompress(args) => decompress::run(args, context),
+        Command::Inspect(args) => inspect::run(args, context),
+        Command::Verify(args) => verify::run(args, context),
+        Command::Compare(args) => compare::run(args, context),
         Command::Calibrate(_args) | Command::Evaluate(_args) | Command::Tune(_args) => {
             in_python::run()
         }
-        Command::Bench(args) => bench::run(args, &context),
-        Command::Design(args) => design::run(args, &context),
-        Command::Analyze(args) => analyze::run(args, &context),
+        Command::Bench(args) => bench::run(args, context),
+        Command::Design(args) => design::run(args, context),
+        Command::Analyze(args) => analyze::run(args, context),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "dusq", &mut script);

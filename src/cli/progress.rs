@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Context;
 
-const REFRESH: Duration = Duration::from_millis(100);
+pub(super) const REFRESH: Duration = Duration::from_millis(100);
 
 impl Context {
     /// Runs `work` under a bar if there is a terminal. A signal cancels it, so that it can clean up.

@@ -1,54 +1,51 @@
 //! `dusq verify`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::{Context, text};
-use crate::Result;
-use crate::formats::Reading;
+use super::{Context, pipes, text};
+use crate::{Result, VerifyReport, bulk};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The archive
-    archive: PathBuf,
-    /// Check too that this is the base of a delta. Repeat it for a base's own bases
+    /// The archives, or - for standard input
+    #[arg(required = true, value_name = "ARCHIVE")]
+    archives: Vec<PathBuf>,
+    /// The base of a delta, unless it lies beside it. Repeat it for a base's own bases
     #[arg(long)]
     base: Vec<PathBuf>,
 }
 
-#[derive(serde::Serialize)]
-struct Verified {
-    ok: bool,
-    tensors: usize,
-    stored_bytes: u64,
-    /// The base that a delta needs, if none was given to check.
-    unchecked_base: Option<String>,
+pub(super) fn run(args: Args, context: &Context) -> Result<String> {
+    let (bases, progress) = (&args.base, &context.progress);
+    let [archive] = &args.archives[..] else {
+        pipes::refuse(&args.archives, None)?;
+        return context
+            .render_all(&context.watch(|| bulk::verify(&args.archives, bases, progress))?);
+    };
+    let verify = |archive: &Path| crate::verify(archive, bases, progress);
+    let report = context.watch(|| context.with_input(archive, None, verify))?;
+    context.render(&report, |report| summary(report, archive))
 }
 
-pub(super) fn run(args: Args, context: &Context) -> Result<String> {
-    let mut archive = Reading::default().open_archive(&args.archive)?;
-    let mut unchecked_base = archive.base_name().map(str::to_owned);
-    if !args.base.is_empty() {
-        archive = archive.with_base(Reading::default().open_base(&args.base)?);
-        unchecked_base = None;
+fn summary(report: &VerifyReport, archive: &Path) -> String {
+    let (tensors, size) = (text::count(report.tensors, "tensor"), text::size(report.stored_bytes));
+    let intact = format!("{} is intact: {tensors}, {size}.", pipes::label(archive, "input"));
+    let checked =
+        report.base.iter().map(|base| format!("So is its base, {}.", text::printable(base)));
+    let unchecked = report.unchecked_base.iter().map(|base| {
+        format!("It is a delta, and needs {}. Use --base to check that too.", text::printable(base))
+    });
+    [intact].into_iter().chain(checked).chain(unchecked).collect::<Vec<_>>().join("\n")
+}
+
+impl super::bulk::Row for VerifyReport {
+    const TEXTS: &[&str] = &["base"];
+    const NUMBERS: &[&str] = &["tensors", "size"];
+
+    fn cells(&self) -> (&'static str, Vec<String>) {
+        let unchecked = self.unchecked_base.as_ref().map(|base| format!("{base}, not found"));
+        let base = unchecked.or_else(|| self.base.clone()).unwrap_or_default();
+        let result = if self.unchecked_base.is_some() { "needs base" } else { "intact" };
+        (result, vec![base, self.tensors.to_string(), text::size(self.stored_bytes)])
     }
-    context.watch(|| archive.verify(&context.progress))?;
-    let verified = Verified {
-        ok: true,
-        tensors: archive.all_tensors().count(),
-        stored_bytes: archive.stored_bytes(),
-        unchecked_base,
-    };
-    context.render(&verified, |verified| {
-        let (tensors, size) =
-            (text::count(verified.tensors, "tensor"), text::size(verified.stored_bytes));
-        let base = verified.unchecked_base.as_deref().map(text::printable);
-        let base = base.map(|base| {
-            format!("\nIt is a delta, and needs {base}. Use --base to check that too.")
-        });
-        format!(
-            "{} is intact: {tensors}, {size}.{}",
-            text::path(&args.archive),
-            base.unwrap_or_default()
-        )
-    })
 }

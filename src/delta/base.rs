@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use crate::common::source::{Bytes, Source};
@@ -12,7 +14,7 @@ use crate::{Checkpoint, Dtype, Result};
 /// Identifies one chunk of a base's tensor. Each chunk of a delta starts with it, so the base is
 /// checked as it is read, and how its files are sharded makes no difference.
 pub(crate) fn hash(values: &[u8]) -> u64 {
-    crc_fast::crc64_nvme(values)
+    crate::common::checksums::crc64_nvme(values)
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +50,8 @@ pub(crate) struct Base<'a> {
     /// The hashes that did not match. If each were computed again, the time would grow
     /// exponentially along a chain of bases in which files repeat a name.
     misses: Mutex<HashMap<Place, u64>>,
+    /// Which of a name's tensors matched last. In a base of several models the same one will again.
+    last_match: AtomicUsize,
 }
 
 impl<'a> Base<'a> {
@@ -56,7 +60,7 @@ impl<'a> Base<'a> {
         for (id, _, part) in checkpoint.manifest.tensors() {
             by_name.entry(part.name.clone()).or_default().push(id);
         }
-        Self { checkpoint, by_name, misses: Mutex::default() }
+        Self { checkpoint, by_name, misses: Mutex::default(), last_match: AtomicUsize::new(0) }
     }
 
     /// The values with this hash, from whichever file has them under this name.
@@ -68,14 +72,20 @@ impl<'a> Base<'a> {
         expected: u64,
     ) -> Result<Option<Bytes<'_>>> {
         let misses = || self.misses.lock().unwrap_or_else(PoisonError::into_inner);
-        for &id in self.by_name.get(name).into_iter().flatten() {
+        let ids = self.by_name.get(name).map_or(&[][..], Vec::as_slice);
+        let first = self.last_match.load(Relaxed).min(ids.len());
+        for at in (first..ids.len()).chain(0..first) {
+            let id = ids[at];
             let (tensor, key) = (self.checkpoint.base_tensor(id), (id, dtype, values.clone()));
             let may_match = misses().get(&key).is_none_or(|&known| known == expected);
             if may_match && tensor.part.dtype.converts_to(dtype) && values.end <= tensor.part.len()
             {
                 let bytes = tensor.read(values.clone(), dtype)?;
                 match hash(&bytes) {
-                    found if found == expected => return Ok(Some(bytes)),
+                    found if found == expected => {
+                        self.last_match.store(at, Relaxed);
+                        return Ok(Some(bytes));
+                    }
                     found => misses().insert(key, found),
                 };
             }
@@ -85,7 +95,7 @@ impl<'a> Base<'a> {
 }
 
 impl Checkpoint<'_> {
-    pub(super) fn base_tensor(&self, id: usize) -> BaseTensor<'_> {
+    pub(crate) fn base_tensor(&self, id: usize) -> BaseTensor<'_> {
         BaseTensor { part: &self.manifest.parts[id], source: &*self.sources[id] }
     }
 }

@@ -3,9 +3,13 @@
 mod base;
 mod changes;
 mod chunk;
+#[cfg(feature = "encode")]
+mod closeness;
 mod form;
 #[cfg(feature = "encode")]
 mod matching;
+#[cfg(feature = "encode")]
+mod rivals;
 mod word;
 mod zeros;
 
@@ -14,4 +18,7 @@ pub(crate) use changes::{Change, apply};
 pub(crate) use chunk::Chunk;
 pub(crate) use form::Form;
 #[cfg(feature = "encode")]
-pub(crate) use matching::Matcher;
+pub(crate) use {
+    closeness::{sample, saved_bits},
+    matching::Matcher,
+};

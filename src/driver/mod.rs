@@ -15,6 +15,7 @@ pub use report::{PlannedTensor, Report};
 
 use self::schedule::Schedule;
 use crate::archive::{FixedSink, Index, Sink, Stream, Writer};
+use crate::delta::Matcher;
 use crate::formats::{Purpose, Reading};
 use crate::options::Checked;
 use crate::output::OutputFile;
@@ -103,7 +104,13 @@ impl Checkpoint<'_> {
         }
         let base = opened.as_ref().or(self.base.as_deref());
         let named = base.map(|base| base_name(options.base.first().or(base.origins.first())));
-        let (items, contents) = items::collect(self, base, &options.progress)?;
+        let matcher =
+            base.map(|base| Matcher::closest(base, self, &options.progress)).transpose()?;
+        let named = match matcher.as_ref().and_then(|matcher| matcher.chosen(self)) {
+            Some(model) => named.map(|store| format!("{store}/{model}")),
+            None => named,
+        };
+        let (items, contents) = items::collect(self, matcher.as_ref(), &options.progress)?;
         let calibration = options.calibration.as_ref().map(|path| reading(options).open(path, &[]));
         let calibration = calibration.transpose()?;
         let plan = Plan::new(&items, checked, named.as_deref(), calibration.as_ref())?;

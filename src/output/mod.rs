@@ -15,7 +15,7 @@ pub(crate) use folder::OutputFolder;
 use crate::{Error, Result};
 
 /// What the names of unfinished outputs start with.
-const UNFINISHED: &str = ".dusq-";
+pub(crate) const UNFINISHED: &str = ".dusq-";
 /// The letters and digits that follow it.
 const RANDOM_LEN: usize = 6;
 

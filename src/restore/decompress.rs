@@ -1,12 +1,15 @@
 //! From an archive to a file or folder on disk.
 
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Instant;
 
 use super::names::{self, Target};
 use super::targets::write_targets;
+use super::verify::with_found_base;
 use super::{RestoreOptions, RestoreReport, extensions, rewrite};
-use crate::formats::{File, Reading, size_of_target};
+use crate::common::error::require;
+use crate::formats::{File, Reading, size_of_target, write_in_order};
 use crate::{Archive, Checkpoint, Error, Result};
 
 /// Restores the file or folder in the archive `src` to `dst`, which appears whole or not at all.
@@ -17,7 +20,55 @@ pub fn decompress(
     dst: impl AsRef<Path>,
     options: &RestoreOptions,
 ) -> Result<RestoreReport> {
-    let (started, src) = (Instant::now(), src.as_ref());
+    with_archive(src.as_ref(), options, |checkpoint, input_bytes| {
+        restore(checkpoint, input_bytes, dst.as_ref(), options)
+    })
+}
+
+/// As [`decompress`], for an archive of one file, which goes to `out` from front to back. With
+/// `options.only`, a folder's tensors make one safetensors file. A failure may leave a part in `out`.
+pub fn decompress_to(
+    src: impl AsRef<Path>,
+    out: &mut dyn Write,
+    options: &RestoreOptions,
+) -> Result<RestoreReport> {
+    with_archive(src.as_ref(), options, |checkpoint, input_bytes| {
+        let is_folder = checkpoint.manifest.folder;
+        if is_folder && options.only.is_empty() {
+            let reason = "the archive holds a folder, which cannot go into a stream; with `only` '*', its tensors make one safetensors file";
+            return Err(Error::InvalidArgument(reason.into()));
+        }
+        let outputs =
+            outputs(checkpoint, if is_folder { "-.safetensors" } else { "-" }.as_ref(), options)?;
+        require(outputs.targets.len() == 1, "an archive of one file has none or several")?;
+        let (files, mut out) = (&outputs.targets[0].files, Counted(out, 0));
+        options.progress.start(size_of_target(files)?);
+        write_in_order(files, &mut out, &options.progress)?;
+        out.flush().map_err(Error::Write)?;
+        Ok(outputs.report(input_bytes, out.1))
+    })
+}
+
+/// A writer, and the bytes that it has taken.
+struct Counted<'a>(&'a mut dyn Write, u64);
+
+impl Write for Counted<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&len| self.1 += len as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Times `work` on the archive, with its base, and on its size.
+fn with_archive(
+    src: &Path,
+    options: &RestoreOptions,
+    work: impl FnOnce(&Checkpoint<'static>, u64) -> Result<RestoreReport>,
+) -> Result<RestoreReport> {
+    let started = Instant::now();
     let reading = Reading {
         mapped: !options.no_mmap,
         limits: options.limits(),
@@ -25,7 +76,9 @@ pub fn decompress(
         ..Reading::default()
     };
     let input_bytes = reading.archive_source(src)?.len();
-    let report = restore(&reading.open(src, &options.base)?, input_bytes, dst.as_ref(), options)?;
+    let checkpoint = reading.open(src, &options.base)?;
+    let found = checkpoint.origins.get(1).filter(|_| options.base.is_empty());
+    let report = work(&checkpoint, input_bytes).map_err(|error| with_found_base(error, found))?;
     Ok(RestoreReport { seconds: started.elapsed().as_secs_f64(), ..report })
 }
 
@@ -96,17 +149,29 @@ fn restore(
     options: &RestoreOptions,
 ) -> Result<RestoreReport> {
     let started = Instant::now();
-    let Outputs { targets, is_folder, warnings } = outputs(checkpoint, dst, options)?;
+    let outputs = outputs(checkpoint, dst, options)?;
     let inputs = [&checkpoint.origins[..], &options.base].concat();
-    let output_bytes = write_targets(&targets, is_folder, dst, &inputs, options)?;
-    let files = targets.iter().flat_map(|target| &target.files);
-    Ok(RestoreReport {
-        input_bytes,
-        output_bytes,
-        files: targets.len(),
-        tensors: files.flat_map(File::tensors).count(),
-        format: targets.first().filter(|_| !is_folder).map(|only| extensions::of(&only.files[0])),
-        warnings,
-        seconds: started.elapsed().as_secs_f64(),
-    })
+    let output_bytes = write_targets(&outputs.targets, outputs.is_folder, dst, &inputs, options)?;
+    let report = outputs.report(input_bytes, output_bytes);
+    Ok(RestoreReport { seconds: started.elapsed().as_secs_f64(), ..report })
+}
+
+impl Outputs {
+    fn report(self, input_bytes: u64, output_bytes: u64) -> RestoreReport {
+        let Self { targets, is_folder, warnings } = self;
+        let only = targets.first().filter(|_| !is_folder);
+        RestoreReport {
+            input_bytes,
+            output_bytes,
+            files: targets.len(),
+            tensors: targets
+                .iter()
+                .flat_map(|target| &target.files)
+                .flat_map(File::tensors)
+                .count(),
+            format: only.map(|only| extensions::of(&only.files[0])),
+            warnings,
+            seconds: 0.0,
+        }
+    }
 }

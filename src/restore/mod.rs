@@ -17,12 +17,15 @@ mod side_files;
 mod stored;
 #[cfg(feature = "encode")]
 mod targets;
+#[cfg(feature = "encode")]
+mod verify;
 
 pub use side_files::SideFile;
 pub use stored::StoredFile;
 #[cfg(feature = "encode")]
 pub use {
-    decompress::decompress,
+    decompress::{decompress, decompress_to},
     extensions::restored_path,
     options::{FileFormat, RestoreOptions, RestoreReport},
+    verify::{VerifyReport, verify},
 };

@@ -8,8 +8,8 @@ use crate::{Dtype, Limits, Progress};
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct RestoreOptions {
-    /// The base of a delta: a checkpoint or an archive. Repeat it for that archive's own bases,
-    /// unless they lie beside it.
+    /// The base of a delta: a checkpoint or an archive. Repeat it for that archive's own bases.
+    /// Those that lie beside their deltas are found without it.
     #[cfg_attr(feature = "cli", arg(long))]
     pub base: Vec<PathBuf>,
     /// Restore only the tensors whose names match. Repeat it for several patterns. 'unet/*' selects

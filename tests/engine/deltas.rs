@@ -124,11 +124,13 @@ fn a_delta_needs_its_own_base_under_any_name() {
     let (path, base) = (folder.path(), [TestTensor::weights("w", Dtype::F32, &[600, 576], 1)]);
     delta(path, &base, &[tuned(&base[0], 2)], Codec::Dual);
     assert!(printed(path, "compress tuned --base base --codec dual -f").contains("Keep the base"));
+    std::fs::rename(path.join("base"), path.join("away")).unwrap();
     let message = refusal(path, "decompress tuned.dusq -o out");
     assert!(message.contains("needs its base") && message.contains("\"base\""), "{message}");
     let alone = Archive::open(path.join("tuned.dusq")).unwrap();
     assert!(matches!(alone.only_tensor().unwrap().decode::<f32>(), Err(Error::Base(_))));
     assert!(printed(path, "verify tuned.dusq").contains("--base"));
+    std::fs::rename(path.join("away"), path.join("base")).unwrap();
 
     let mut other = base.clone();
     *other[0].bytes.last_mut().unwrap() ^= 0x80;

@@ -15,6 +15,6 @@ pub(super) mod zipped;
 
 pub(super) use input::{Fault, Input, Parsed, refuse};
 pub(crate) use names::{Name, converted_path};
-pub(crate) use open::{Purpose, Reading};
+pub(crate) use open::{Purpose, Reading, base_beside};
 pub(crate) use shards::ShardIndex;
 pub(crate) use unpack::unpack;

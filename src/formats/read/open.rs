@@ -1,6 +1,6 @@
 //! Opening a path: telling its format, and following an archive's chain of bases.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::input::Session;
 use super::{Input, folder, lone, mistakes, refuse};
@@ -81,11 +81,13 @@ impl Reading {
 
     /// Opens a checkpoint or an archive. `bases` serve an archive that is a delta.
     pub fn open(&self, path: &Path, bases: &[PathBuf]) -> Result<Checkpoint<'static>> {
-        self.open_link(path, &mut Vec::new(), |needed, _| match bases {
-            [] => Err(Error::Base(format!(
-                "{path:?} is a delta, and needs its base, {needed:?}: name it with --base"
-            ))),
-            _ => self.open_base(bases),
+        self.open_link(path, &mut Vec::new(), |needed, _| {
+            if !bases.is_empty() {
+                return self.open_base(bases);
+            }
+            self.open_base(&[base_beside(path, needed).ok_or_else(|| Error::Base(format!(
+                "{path:?} is a delta, and needs its base, {needed:?}: put that beside it, or name it with `base`"
+            )))?])
         })
     }
 
@@ -110,10 +112,9 @@ impl Reading {
             )));
         }
         self.open_link(path, seen, |needed, seen| {
-            // The name is untrusted, so only its last component counts.
             let name = Path::new(needed).file_name();
             let is_new = |beside: &PathBuf| beside.canonicalize().is_ok_and(|real| !seen.contains(&real));
-            let beside = name.map(|name| path.with_file_name(name)).filter(is_new);
+            let beside = base_beside(path, needed).filter(is_new);
             let next = match (others.iter().position(|other| other.file_name() == name), beside) {
                 (Some(index), _) => others.remove(index),
                 (None, Some(beside)) => beside,
@@ -152,6 +153,18 @@ impl Reading {
         checkpoint.origins.insert(0, path.to_owned());
         Ok(checkpoint)
     }
+}
+
+/// What lies beside the delta at `path` under the name that it recorded for its base. For one model
+/// of several, such as `store/step-900`, that is the model, or else the store, or `step-900`.
+pub(crate) fn base_beside(path: &Path, needed: &str) -> Option<PathBuf> {
+    let (needed, own) = (Path::new(needed), path.canonicalize().ok()?);
+    // The name is untrusted, so it may lead only downwards.
+    let is_plain = needed.components().all(|part| matches!(part, Component::Normal(_)));
+    let names = needed.ancestors().filter(|name| is_plain && name.file_name().is_some());
+    let mut places =
+        names.chain(needed.file_name().map(Path::new)).map(|name| path.with_file_name(name));
+    places.find(|place| place.canonicalize().is_ok_and(|real| real != own))
 }
 
 fn is_archive(source: &dyn Source) -> Result<bool> {

@@ -42,7 +42,7 @@ pub(crate) struct Item<'a> {
 /// The items, and for each part the numbers of those that make it up.
 pub(crate) fn collect<'a>(
     checkpoint: &'a Checkpoint<'_>,
-    base: Option<&'a Checkpoint<'_>>,
+    matcher: Option<&Matcher<'a>>,
     progress: &Progress,
 ) -> Result<(Vec<Item<'a>>, Vec<Vec<usize>>)> {
     let manifest = &checkpoint.manifest;
@@ -51,7 +51,6 @@ pub(crate) fn collect<'a>(
     for file in &manifest.files {
         file.parts.clone().for_each(|id| copies[originals[id]].push((file, &manifest.parts[id])));
     }
-    let matcher = base.map(Matcher::new);
     let (mut items, mut contents) = (Vec::new(), Vec::<Vec<usize>>::new());
     for (id, parts) in copies.into_iter().enumerate() {
         let Some(layout) = parts.first().and_then(|(_, part)| part.layout()) else {
@@ -63,9 +62,8 @@ pub(crate) fn collect<'a>(
             matrix(parts[0].1).filter(|_| layout.dtype.is_float()).map(|[_, columns]| columns);
         let layout = Layout { row_len: columns.unwrap_or(layout.row_len), ..layout };
         let mut tensors = parts.iter().filter(|(_, part)| part.is_tensor);
-        let base = matcher
-            .as_ref()
-            .and_then(|matcher| tensors.find_map(|(file, part)| matcher.find(file, part)));
+        let base =
+            matcher.and_then(|matcher| tensors.find_map(|(file, part)| matcher.find(file, part)));
         let (source, powers) = (&*checkpoint.sources[id], Default::default());
         let is_decoded = source.keep_decoded(KEPT_DECODED)
             | base.is_some_and(|base| base.source.keep_decoded(KEPT_DECODED));
