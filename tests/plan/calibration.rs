@@ -124,10 +124,34 @@ fn steps_and_feedback_come_close_to_theory() {
 
 #[test]
 fn rows_of_any_length_gain() {
-    for columns in [9, 24, 147, 250] {
+    // A row's step takes about 3 bits to store, which uses up half the gain in a row of 9.
+    for (columns, most) in [(9, 0.7), (24, 0.6), (147, 0.6), (250, 0.6)] {
         let [all, steps] = ratios(&two_layers([1200, columns]), &bits(5.0));
-        assert!(steps < 0.6 && all <= steps, "{columns}: {all}, {steps}");
+        assert!(steps < most && all <= steps, "{columns}: {all}, {steps}");
     }
+}
+
+#[test]
+fn smooth_kernels_gain_from_their_transform_and_from_feedback() {
+    let mut flat = two_layers([128, 576]);
+    for name in [NAME, OTHER] {
+        for kernel in flat.values(name).chunks_mut(9) {
+            let shared = kernel[0];
+            kernel.iter_mut().skip(1).for_each(|value| *value = shared + *value / 2.0);
+        }
+    }
+    let mut model = flat.clone();
+    model.tensors.values_mut().for_each(|(shape, _)| *shape = vec![128, 64, 3, 3]);
+    let mut statistics = Statistics::of(&flat);
+    for name in [NAME, OTHER] {
+        statistics.get(name, "columns").fill(1.0);
+    }
+    let damage = |model: &Model, given: &Statistics| {
+        statistics.damage(model, &given.compress(model, &bits(5.0)))
+    };
+    let both = damage(&model, &statistics);
+    assert!(both < 0.5 * damage(&flat, &statistics));
+    assert!(both < 0.15 * damage(&model, &statistics.clone().without("/correlations")));
 }
 
 #[test]
@@ -274,7 +298,7 @@ fn a_faulty_file_is_refused_with_its_fault() {
     let sound = Statistics::of(&model);
     for (what, value, fault) in [
         ("rows", -1.0, "negative"),
-        ("columns", f32::INFINITY, "not finite"),
+        ("columns", f32::INFINITY, "negative or not finite"),
         ("correlations", f32::NAN, "not finite"),
     ] {
         let mut statistics = sound.clone();
