@@ -4,6 +4,7 @@ Options are keyword arguments with the command line's names: `--reference-std 0.
 `reference_std=0.02`, a flag is `True`, and a repeatable option takes a list.
 """
 
+from . import bulk
 from ._arrays import decode, encode
 from ._files import compress, decompress, save, save_file
 from ._models.into import load_into
@@ -28,6 +29,7 @@ __all__ = [
     "OptionError",
     "TensorSlice",
     "__version__",
+    "bulk",
     "compress",
     "decode",
     "decompress",

@@ -17,8 +17,10 @@ __all__ = [
     "Prefetch",
     "__version__",
     "compress",
+    "compress_all",
     "decode",
     "decompress",
+    "decompress_all",
     "encode",
     "encode_into",
     "main",
@@ -26,12 +28,14 @@ __all__ = [
     "restore",
     "save",
     "save_file",
+    "verify_all",
 ]
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Options: TypeAlias = dict[str, Any]
 _Tensors: TypeAlias = Sequence[Described]
 _Metadata: TypeAlias = dict[str, str] | None
+_Rows: TypeAlias = list[tuple[Path, Path | None, str | None, BaseException | None]]
 
 __version__: str
 
@@ -87,4 +91,11 @@ def patch(
     base: _Tensors | None,
     threads: int | None,
 ) -> None: ...
+def compress_all(
+    inputs: Sequence[_Path], folder: _Path | None, find_bases: bool, options: _Options
+) -> _Rows: ...
+def decompress_all(
+    archives: Sequence[_Path], folder: _Path | None, keywords: _Options
+) -> _Rows: ...
+def verify_all(archives: Sequence[_Path], base: Sequence[_Path], threads: int | None) -> _Rows: ...
 def main(arguments: Sequence[str]) -> int: ...

@@ -4,6 +4,7 @@
 
 mod archive;
 mod arrays;
+mod bulk;
 mod errors;
 mod files;
 mod options;
@@ -17,6 +18,7 @@ mod _native {
     use crate::{
         archive::{Archive, Prefetch, restore},
         arrays::{decode, encode, encode_into},
+        bulk::{compress_all, decompress_all, verify_all},
         errors::{ArchiveError, DeltaError, DusqError, DusqWarning, InputError, OptionError},
         files::{compress, decompress, main, save, save_file},
         updates::patch,
