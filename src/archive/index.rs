@@ -7,7 +7,7 @@ use super::limits::{Limits, Total};
 use crate::common::error::require;
 use crate::common::wire::{Put, Reader};
 use crate::delta::{Chunk, Form};
-use crate::tensor::manifest::{FileEntry, FileKind, MOST_DIMENSIONS, Manifest, Part};
+use crate::tensor::manifest::{FileEntry, FileKind, MOST_DIMENSIONS, Manifest, Part, Usage};
 use crate::tensor::{CHUNK_LEN, Layout};
 use crate::{Codec, Dtype, Error, Result};
 
@@ -24,6 +24,9 @@ const ASIDE: u8 = 0x80;
 const TENSOR: u8 = 1;
 const BIG_ENDIAN: u8 = 2;
 const TRANSPOSED: u8 = 4;
+/// At most one of these is set.
+const TRAINER_STATE: u8 = 8;
+const NO_WEIGHT: u8 = 16;
 
 #[derive(Default)]
 pub(crate) struct Index {
@@ -208,7 +211,9 @@ fn write_part(part: &Part, streams: &[usize], out: &mut Vec<u8>) {
     let flag = |set: bool, flag: u8| if set { flag } else { 0 };
     let flags = flag(part.is_tensor, TENSOR)
         | flag(part.big_endian, BIG_ENDIAN)
-        | flag(part.transposed, TRANSPOSED);
+        | flag(part.transposed, TRANSPOSED)
+        | flag(part.hint.usage == Usage::TrainerState, TRAINER_STATE)
+        | flag(part.hint.usage == Usage::Exact, NO_WEIGHT);
     out.put_fixed([flags, part.dtype as u8]);
     out.put_counted(part.name.as_bytes());
     out.put_varint(part.shape.len() as u64);
@@ -219,13 +224,19 @@ fn write_part(part: &Part, streams: &[usize], out: &mut Vec<u8>) {
 
 fn read_part(reader: &mut Reader<'_>, streams: &[Stream]) -> Result<(Part, Vec<usize>)> {
     let flags: u8 = reader.fixed()?;
-    require(flags & !(TENSOR | BIG_ENDIAN | TRANSPOSED) == 0, "a tensor has unknown flags")?;
+    let usage = match flags & !(TENSOR | BIG_ENDIAN | TRANSPOSED) {
+        0 => Usage::Any,
+        TRAINER_STATE => Usage::TrainerState,
+        NO_WEIGHT => Usage::Exact,
+        _ => return Err(Error::Damaged("a tensor has unknown flags")),
+    };
     let (dtype, name, rank) = (read_dtype(reader)?, reader.string()?.to_owned(), reader.count()?);
     require(rank <= MOST_DIMENSIONS, "a tensor has more than 64 dimensions")?;
     let shape = (0..rank).map(|_| reader.varint()).collect::<Result<_>>()?;
     let (is_tensor, big_endian, transposed) =
         (flags & TENSOR != 0, flags & BIG_ENDIAN != 0, flags & TRANSPOSED != 0);
-    let part = Part { is_tensor, big_endian, transposed, ..Part::tensor(name, dtype, shape) };
+    let mut part = Part { is_tensor, big_endian, transposed, ..Part::tensor(name, dtype, shape) };
+    part.hint.usage = usage;
     let size =
         part.checked_size().ok_or(Error::Damaged("a shape overflows or fills no whole byte"))?;
 

@@ -119,10 +119,14 @@ pub(crate) struct Part {
     pub hint: Hint,
 }
 
-/// What a tensor's file tells the plan beyond its name and shape. An archive does not keep this.
+/// What a tensor's file tells the plan beyond its name and shape. An archive keeps only the usage.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Hint {
     pub usage: Usage,
+    /// What such a tensor is usually called, where its own name does not show its role.
+    pub alias: Option<String>,
+    /// Whether it is a matrix with a row for each input, and not for each output as is usual.
+    pub inputs_first: bool,
 }
 
 /// In order of the care that a tensor needs.
@@ -155,6 +159,11 @@ impl Part {
     /// Whether it may be a weight, as far as its file tells.
     pub fn may_be_weight(&self) -> bool {
         self.is_tensor && self.hint.usage == Usage::Any
+    }
+
+    /// The name from which to read its role.
+    pub fn usual_name(&self) -> &str {
+        self.hint.alias.as_ref().unwrap_or(&self.name)
     }
 
     pub fn fits_an_archive(&self) -> bool {

@@ -11,8 +11,8 @@ pub(crate) fn matrix(part: &Part) -> Option<[u64; 2]> {
     let side = rows.min(columns);
     let is_stack = match stack.len() {
         0 => true,
-        _ if part.name.contains("conv") => false,
-        1 => side >= SMALLEST_SIDE || part.name.contains("expert"),
+        _ if part.usual_name().contains("conv") => false,
+        1 => side >= SMALLEST_SIDE || part.usual_name().contains("expert"),
         _ => side >= 2 * SMALLEST_SIDE,
     };
     is_stack.then_some([rows, columns])

@@ -6,10 +6,11 @@
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
-use dusq::{Archive, Checkpoint, Codec, Dtype, Options, Progress, RestoreOptions};
+use dusq::{Archive, Checkpoint, Codec, Dtype, FileFormat, Options, Progress, RestoreOptions};
 use zip::CompressionMethod;
 use zip::write::SimpleFileOptions;
 
+use super::exports::{gguf, onnx};
 use super::samples::{self, Sample, Weights};
 
 const FILE: u8 = 0;
@@ -17,8 +18,8 @@ const STORED: u8 = 1;
 const DEFLATED: u8 = 2;
 const FOLDER: u8 = 3;
 const SEPARATOR: &[u8] = b"\xfe\xff\xfe\xfd";
-/// A folder's files have only these names, chosen by a digit.
-const NAMES: [&str; 9] = [
+/// A folder's files have only these names, chosen by the low four bits of a character.
+const NAMES: [&str; 16] = [
     "model.safetensors.index.json",
     "model-00001-of-00002.safetensors",
     "model-00002-of-00002.safetensors",
@@ -28,6 +29,13 @@ const NAMES: [&str; 9] = [
     "pytorch_model.bin.index.json",
     "unet/model.safetensors",
     "array.npy",
+    "m-00001-of-00002.gguf",
+    "m-00002-of-00002.gguf",
+    "model.onnx",
+    "data",
+    ".metadata",
+    "0.distcp",
+    "model.h5",
 ];
 
 /// Whatever is accepted must give a sound archive that can be restored, and under the lossless
@@ -45,9 +53,20 @@ pub fn check(input: &[u8]) -> bool {
     Archive::from_bytes(archive).unwrap().verify(&Progress::default()).unwrap();
     let restored = folder.path().join("restored");
     dusq::decompress(path.with_extension("dusq"), &restored, &RestoreOptions::default()).unwrap();
-    if codec == Codec::Lossless && path.is_file() {
-        assert!(std::fs::read(path).unwrap() == std::fs::read(restored).unwrap(), "it differs");
+    if codec == Codec::Lossless && path.is_dir() == restored.is_dir() {
+        let contents = |root: &Path| {
+            let files = NAMES.map(|name| root.join(name)).into_iter().chain([root.into()]);
+            files.map(|file| std::fs::read(file).ok()).collect::<Vec<_>>()
+        };
+        assert!(contents(&path) == contents(&restored), "it differs");
     }
+    // Conversion parses the restored file again. It may refuse, but not panic.
+    let options = RestoreOptions {
+        to: Some(FileFormat::Safetensors),
+        max_size: Some(1 << 20),
+        ..RestoreOptions::default()
+    };
+    drop(dusq::decompress(path.with_extension("dusq"), folder.path().join("converted"), &options));
     true
 }
 
@@ -64,7 +83,7 @@ fn write(input: &[u8], folder: &Path) -> Option<PathBuf> {
         FOLDER => {
             std::fs::create_dir_all(path.join("unet")).unwrap();
             for (name, bytes) in members {
-                let name = NAMES[usize::from(name.first()? % 16) % NAMES.len()];
+                let name = NAMES[usize::from(*name.first()?) % NAMES.len()];
                 std::fs::write(path.join(name), bytes).unwrap();
             }
         }
@@ -129,7 +148,26 @@ fn inputs() -> Vec<(&'static str, Vec<u8>)> {
         (b"3", br#"{"dtype":"float32"}"#),
     ];
     let file = |bytes: &[u8]| [&[FILE], bytes].concat();
+    let saved = zipped(pytorch, false).unwrap();
+    let metadata = [
+        &b"\x80\x04ctorch.distributed\nMetadata\n)\x81}Vstorage_data\n}}Vfqn\nVa\ns}("[..],
+        format!("Vrelative_path\nV0.distcp\nVoffset\nI0\nVlength\nI{}\nussb.", saved.len())
+            .as_bytes(),
+    ]
+    .concat();
+    let blocks = gguf::q8_0(&Weights::Plain.generate(&[32], 1));
+    let part = |keys: &[Vec<u8>]| {
+        let quantized = ("output.weight", gguf::Q8_0, &[1, 32][..], &blocks[..]);
+        gguf::file(keys, &[("blk.0.attn_q.weight", gguf::F32, &[4, 6], &values), quantized])
+    };
+    let split = part(&[gguf::split(2)]);
+    let external = graph(onnx::external(&[("location", "data"), ("offset", "0")]), &values);
     vec![
+        ("spliced-gguf", file(&part(&[]))),
+        ("spliced-gguf-split", joined(FOLDER, &[(b"9", &split), (b":", &split)])),
+        ("spliced-onnx", file(&graph(onnx::raw(&values), &values))),
+        ("spliced-onnx-external", joined(FOLDER, &[(b";", &external), (b"<", &values)])),
+        ("spliced-pytorch-distributed", joined(FOLDER, &[(b"=", &metadata), (b">", &saved)])),
         ("safetensors", file(&first)),
         ("npy", file(&little)),
         ("npy-big-endian-fortran", file(&big)),
@@ -142,6 +180,22 @@ fn inputs() -> Vec<(&'static str, Vec<u8>)> {
         ("folder", joined(FOLDER, &shards)),
         ("folder-pytorch", joined(FOLDER, &[(b"5", &legacy), shards[3]])),
     ]
+}
+
+/// An attention layer, a subgraph and a constant. `w` has its values in the `place` given.
+fn graph(place: Vec<u8>, values: &[u8]) -> Vec<u8> {
+    let node = |operator, inputs: &[&str], output| onnx::node(operator, inputs, output, &[]);
+    let branch = [node("Gemm", &["a", "c"], "y"), onnx::field(12, onnx::field(1, "y"))];
+    let constant = onnx::field(5, onnx::tensor("", &[6, 4], onnx::raw(values)));
+    onnx::file(&[
+        onnx::node("Constant", &[], "c", &constant),
+        node("MatMul", &["x", "w"], "q"),
+        node("MatMul", &["q", "q"], "s"),
+        node("Softmax", &["s"], "p"),
+        node("MatMul", &["p", "q"], "a"),
+        onnx::node("If", &["x"], "z", &onnx::field(6, branch.concat())),
+        onnx::initializer("w", &[4, 6], place),
+    ])
 }
 
 /// The pickle of a matrix, its transpose and a number. Older files have more to a storage's key.
@@ -159,8 +213,14 @@ fn state_dict(more: &[u8]) -> Vec<u8> {
 
 /// Each format, for the lossless codec, for a lossy one, and as a base.
 pub fn seeds() -> Vec<Vec<u8>> {
+    seeds_of("")
+}
+
+/// Those of the formats with this word in their names.
+pub fn seeds_of(format: &str) -> Vec<Vec<u8>> {
     let ways = |input: Vec<u8>| [0, 4, 8].map(|way| [&[input[0] | way], &input[1..]].concat());
-    inputs().into_iter().flat_map(|(_, input)| ways(input)).collect()
+    let inputs = inputs().into_iter().filter(|(name, _)| name.contains(format));
+    inputs.flat_map(|(_, input)| ways(input)).collect()
 }
 
 /// An archive of each format.

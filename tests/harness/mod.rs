@@ -7,6 +7,7 @@
 pub mod archive;
 pub mod checkpoint;
 pub mod chunk;
+pub mod exports;
 pub mod forge;
 pub mod round_trip;
 pub mod samples;

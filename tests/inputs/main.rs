@@ -3,12 +3,16 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../harness/exports.rs"]
+mod exports;
 mod extracting;
 mod fixtures;
 mod folders;
+mod gguf;
 mod kept_files;
 mod mistakes;
 mod numpy;
+mod onnx;
 mod outputs;
 mod pytorch;
 mod safetensors_files;

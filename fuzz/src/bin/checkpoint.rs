@@ -1,4 +1,4 @@
-//! The readers of safetensors, NumPy and PyTorch files and of model folders.
+//! The readers of every format, and of model folders.
 
 #![no_main]
 

@@ -1,8 +1,10 @@
 //! The formats that dusq reads. To add one, write its module and list it in [`FORMATS`].
 
 pub(super) mod floats;
+mod gguf;
 pub(crate) mod npy;
 mod npz;
+mod onnx;
 mod pytorch;
 pub(crate) mod safetensors;
 
@@ -12,13 +14,18 @@ use crate::Result;
 use crate::tensor::manifest::FileKind;
 
 /// In the order in which they are tried.
-static FORMATS: [&Format; 5] = [
+static FORMATS: [&Format; 7] = [
     &safetensors::FORMAT,
     &npy::FORMAT,
+    &gguf::FORMAT,
     &pytorch::distributed::FORMAT,
     &pytorch::FORMAT,
     &npz::FORMAT,
+    &onnx::FORMAT,
 ];
+
+/// The rank of the formats that models are converted to, from those that they are trained in.
+pub(super) const EXPORT_RANK: u8 = 2;
 
 pub(super) const WHAT_IS_READ: &str = "dusq reads safetensors, PyTorch's .pt, .pth and .bin, GGUF, \
     ONNX, NumPy's .npy and .npz, and model folders; `codec` lossless takes any file";

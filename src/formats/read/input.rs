@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::names::{join, split};
+use super::names::{is_private, join, split};
 use super::spill::Spill;
 use super::zipped::Zip;
 use super::{Name, Purpose, Reading};
@@ -135,11 +135,13 @@ impl<'a> Input<'a> {
     pub fn beside(&self, name: &str) -> Parsed<Self> {
         let components = Path::new(name).components().filter(|&step| step != Component::CurDir);
         let components = components.map(|step| match step {
-            Component::Normal(step) => Some(step.as_encoded_bytes()),
+            Component::Normal(step) if !is_private(step) => Some(step.as_encoded_bytes()),
             _ => None,
         });
         let Some(components) = components.collect::<Option<Vec<_>>>() else {
-            return Err(Fault::Unreadable(format!("it refers to {name:?}, outside its folder")));
+            return Err(Fault::Unreadable(format!(
+                "it refers to {name:?}, which is private or outside its folder"
+            )));
         };
         let relative = join(split(&self.relative).0, &components.join(&b'/'));
         let path = self.path.with_file_name(name);

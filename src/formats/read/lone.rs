@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::input::Session;
 use super::mistakes::{failed_download, unknown_weights};
+use super::names::listed;
 use super::{Fault, Input, Purpose, Reading, refuse};
 use crate::common::source::Source;
 use crate::formats::kinds::{WHAT_IS_READ, recognise};
@@ -43,11 +44,14 @@ pub(super) fn read(
         Err(Fault::Failed(error)) => return Err(error),
     };
     let others = files.iter().filter(|file| file.path != name);
-    let others: Vec<_> =
-        others.map(|file| path.with_file_name(&*String::from_utf8_lossy(&file.path))).collect();
+    let others: Vec<_> = others.map(|file| String::from_utf8_lossy(&file.path).into()).collect();
     if !others.is_empty() {
-        input.warn("keeps tensors in files beside it, so the archive holds those too, and is restored as a folder");
+        let others = listed(&others);
+        input.warn(format_args!(
+            "needs {others}, so the archive is of a folder that holds them all"
+        ));
     }
+    let others: Vec<_> = others.iter().map(|other| path.with_file_name(other)).collect();
     let mut warnings = session.warnings();
     warnings
         .extend((!reading.exclude.is_empty()).then(|| "`exclude` applies only to folders.".into()));

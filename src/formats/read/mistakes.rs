@@ -68,7 +68,7 @@ pub(super) fn missing(path: &Path, source: std::io::Error) -> Error {
 }
 
 /// For a file of no known format: fails if it is what a failed download leaves.
-pub(super) fn failed_download(input: &Input<'_>) -> Result<()> {
+pub(crate) fn failed_download(input: &Input<'_>) -> Result<()> {
     let (name, size) = (&input.name, input.source.len());
     let text = String::from_utf8_lossy(&input.head).to_ascii_lowercase();
     let text = text.trim_start_matches('\u{feff}').trim_start();

@@ -1,6 +1,12 @@
 //! What the name of a file in a model folder says about it.
 
+use std::ffi::OsStr;
+
 use crate::formats::Format;
+use crate::output::is_unfinished;
+
+/// History, downloads in progress, and secrets.
+const PRIVATE: [&str; 3] = [".git", ".cache", ".env"];
 
 /// PyTorch files that loaders look for, and the names that they look for in safetensors.
 const RENAMED: [(&str, &str); 6] = [
@@ -17,19 +23,8 @@ const TRAINING_STATE: [&str; 6] =
     ["optimizer", "scheduler", "scaler", "rng_state", "random_states", "training_args"];
 
 /// The extensions of weights, other than those of the formats that dusq reads.
-const OTHER_WEIGHTS: [&str; 11] = [
-    "bin",
-    "h5",
-    "hdf5",
-    "keras",
-    "msgpack",
-    "tflite",
-    "ot",
-    "gguf",
-    "onnx",
-    "onnx_data",
-    "mlmodel",
-];
+const OTHER_WEIGHTS: [&str; 9] =
+    ["bin", "h5", "hdf5", "keras", "msgpack", "tflite", "ot", "onnx_data", "mlmodel"];
 
 /// A path's parts. `unet/Model-00001-of-00002.fp16.bin` is in the folder `unet`, and has the stem
 /// `model.fp16` and the extension `bin`, as its index `unet/Model.bin.index.fp16.json` has.
@@ -124,6 +119,20 @@ pub(crate) fn converted_path(path: &[u8]) -> Vec<u8> {
         file.splice(..old.len(), new.bytes());
     }
     join(folder, &file)
+}
+
+/// Paths for a message.
+pub(super) fn listed(paths: &[String]) -> String {
+    const MOST: usize = 20;
+    match paths.split_at(paths.len().min(MOST)) {
+        (named, []) => format!("{named:?}"),
+        (named, more) => format!("{named:?} and {} more", more.len()),
+    }
+}
+
+/// Whether a file or folder of this name stays out of an archive by default.
+pub(super) fn is_private(name: &OsStr) -> bool {
+    PRIVATE.iter().any(|&known| name == known) || is_unfinished(name)
 }
 
 /// A path's folder, which is empty at the top, and its last component.

@@ -19,6 +19,9 @@ pub(crate) const START_RUN: u8 = 2;
 pub(crate) const END_RUN: u8 = 3;
 pub(crate) const CHECKSUM: u8 = 4;
 
+/// A permuted part is decoded once for each [`MOST_HELD`] bytes of it.
+pub(crate) const LARGEST_PERMUTED: u64 = 16 * MOST_HELD;
+
 /// The steps may have this many bytes for each part, so that their time follows the index's size.
 const STEP_BYTES: u64 = 256;
 /// The frame is read in small ranges, so this much of it stays decoded.
@@ -67,11 +70,11 @@ pub(super) fn contents<'a>(pieces: &[Piece<'a>]) -> Result<Contents<'a>> {
     Ok(contents)
 }
 
-/// A tensor whose dimensions are in another order in the file. It is decoded in one window.
+/// A tensor whose dimensions are in another order in the file.
 fn permuted<'a>((part, source): &Piece<'a>, steps: &mut Reader<'_>) -> Result<Span<'a>> {
     let (axes, order) = (row_major(&part.shape), steps.take(part.shape.len())?);
     let is_permutation = !order.is_empty() && (0..order.len() as u8).all(|at| order.contains(&at));
-    let fits = (1..=MOST_HELD).contains(&part.size()) && part.dtype.bits() >= 8;
+    let fits = (1..=LARGEST_PERMUTED).contains(&part.size()) && part.dtype.bits() >= 8;
     require(is_permutation && fits, INVALID)?;
     let axes = order.iter().map(|&axis| axes[usize::from(axis)]).collect();
     let width = part.dtype.size() as u64;

@@ -90,7 +90,7 @@ fn keep_doubtful(items: &[Item<'_>], kinds: &mut [Kind]) {
     let mut doubtful = BTreeMap::<&[u64], (u64, Vec<usize>)>::new();
     for (id, item) in items.iter().enumerate().filter(|&(id, _)| kinds[id] == Kind::Weight) {
         all += item.layout.len;
-        if item.parts.iter().any(|(_, part)| names::is_layer(&part.name)) {
+        if item.parts.iter().any(|(_, part)| names::is_layer(part.usual_name())) {
             in_layers += item.layout.len;
         } else {
             let (len, ids) = doubtful.entry(&item.part().shape).or_default();

@@ -34,7 +34,7 @@ pub(super) fn is_table(part: &Part, input: &Input<'_>) -> Result<bool> {
     Ok(is_wave(&part.shape, input)?
         || matrix.is_mirrored()?
         || matrix.has_orthogonal_rows()?
-        || !names::is_layer(&part.name)
+        || !names::is_layer(part.usual_name())
             && (matrix.has_orthogonal_columns()? || matrix.has_labels()?))
 }
 

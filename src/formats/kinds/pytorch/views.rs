@@ -38,7 +38,7 @@ impl<'a> Located<'a> {
         let Named { name, view, usage } = named;
         let part =
             input.tensor(name, view.dtype, view.axes.iter().map(|&(size, _)| size).collect())?;
-        let part = Part { hint: Hint { usage }, ..part };
+        let part = Part { hint: Hint { usage, ..Hint::default() }, ..part };
         if part.len() == 0 {
             return Ok(Self { part, view, place: 0..0 });
         }

@@ -14,8 +14,9 @@ use std::path::Path;
 use self::models::Models;
 use super::input::Session;
 use super::mistakes::{failed_download, unknown_weights};
+use super::names::listed;
 use super::{Fault, Input, Parsed, Purpose, Reading, refuse};
-use crate::formats::kinds::recognise;
+use crate::formats::kinds::{EXPORT_RANK, recognise};
 use crate::formats::{File, Format, npy};
 use crate::tensor::manifest::Usage;
 use crate::threads::parallel;
@@ -24,8 +25,6 @@ use crate::{Checkpoint, Error, Result};
 /// The rank of the names that loaders look for, and that of a trainer's files, which come last.
 const USUAL: u8 = 0;
 const TRAINERS: u8 = npy::RANK + 1;
-/// A message names no more files than this.
-const MOST_NAMED: usize = 20;
 
 struct Candidate<'a> {
     input: Input<'a>,
@@ -86,12 +85,8 @@ pub(super) fn read(folder: &Path, reading: &Reading) -> Result<Checkpoint<'stati
         );
     }
     if !listing.skipped.is_empty() {
-        let (named, more) = listing.skipped.split_at(listing.skipped.len().min(MOST_NAMED));
-        let more =
-            if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
-        warnings.push(format!(
-            "Left out: {named:?}{more}. `all_files` keeps private files and folders."
-        ));
+        let skipped = listed(&listing.skipped);
+        warnings.push(format!("Left out: {skipped}. `all_files` keeps private files and folders."));
     }
     warnings
         .extend(listing.unused.iter().map(|text| format!("`exclude` {text:?} matches no path.")));
@@ -114,7 +109,7 @@ fn read_by_rank(candidates: &mut [Candidate<'_>]) -> Result<Models> {
         let ranked: Vec<_> = candidates.iter_mut().filter(|one| one.rank() == Some(rank)).collect();
         let read = parallel::map(ranked, |candidate| {
             // A delta may have been made from the arrays beside a GGUF or ONNX file.
-            let is_arrays = rank == npy::RANK && model_rank == npy::RANK - 1;
+            let is_arrays = rank == npy::RANK && model_rank == EXPORT_RANK;
             let is_model =
                 models.is_empty() || is_arrays && candidate.input.purpose() == Purpose::Base;
             candidate.read(is_model && rank != TRAINERS, &models).map(|()| &*candidate)

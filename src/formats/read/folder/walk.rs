@@ -5,12 +5,9 @@ use std::path::{Path, PathBuf};
 use globset::{Glob, GlobSet};
 use walkdir::WalkDir;
 
+use crate::formats::read::names::is_private;
 use crate::formats::read::{Reading, refuse};
-use crate::output::is_unfinished;
 use crate::{Error, Result};
-
-/// History, downloads in progress, and secrets.
-const PRIVATE: [&str; 3] = [".git", ".cache", ".env"];
 
 pub(super) struct Entry {
     pub path: PathBuf,
@@ -47,9 +44,7 @@ pub(super) fn walk(folder: &Path, reading: &Reading) -> Result<Listing> {
         let relative =
             inner.iter().map(|name| name.as_encoded_bytes()).collect::<Vec<_>>().join(&b'/');
         let text = || String::from_utf8_lossy(&relative).into_owned();
-        let is_private = inner
-            .iter()
-            .any(|name| PRIVATE.iter().any(|&known| name == known) || is_unfinished(name));
+        let is_private = inner.iter().any(is_private);
         let matches = exclude.matches(inner);
         matches.iter().for_each(|&pattern| is_used[pattern] = true);
         if !matches.is_empty() || is_private && !reading.all_files {

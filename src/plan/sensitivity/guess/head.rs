@@ -6,7 +6,7 @@
 use std::f64::consts::FRAC_PI_2;
 
 use super::lines::{FAINT_SIZE, by_output};
-use crate::plan::items::{FAINT, Profile, relative};
+use crate::plan::items::{FAINT, relative};
 
 /// The log2 of the logits' variance that the sensitivity of a head's role stands for.
 const USUAL_LOGITS: f64 = 4.0;
@@ -30,8 +30,12 @@ const LOWEST_COLUMN: f32 = -4.0;
 
 /// The sensitivity to add to the head's, and those of its rows and columns. `gains` are those of the
 /// last norm.
-pub(super) fn sensitivity(profile: &Profile, gains: Option<&[f64]>) -> (f64, Vec<f32>, Vec<f32>) {
-    let mut rows = by_output(&profile.rows);
+pub(super) fn sensitivity(
+    magnitude: f64,
+    [outputs, inputs]: [&[f32]; 2],
+    gains: Option<&[f64]>,
+) -> (f64, Vec<f32>, Vec<f32>) {
+    let mut rows = by_output(outputs);
     // Tokenizers number common tokens first, and add control tokens at either end.
     let tokens = rows.len();
     for (token, sensitivity) in rows.iter_mut().enumerate() {
@@ -39,13 +43,13 @@ pub(super) fn sensitivity(profile: &Profile, gains: Option<&[f64]>) -> (f64, Vec
         *sensitivity -= ZIPF_EXPONENT * libm::log2f(MEAN_RANK * rank as f32 / tokens as f32);
     }
     let mut columns: Vec<_> =
-        profile.columns.iter().map(|size| COLUMN_SLOPE * size.max(FAINT_SIZE)).collect();
+        inputs.iter().map(|size| COLUMN_SLOPE * size.max(FAINT_SIZE)).collect();
     let Some(gains) = gains else { return (0.0, rows, columns) };
 
     let ((sizes, bulk), width) = (relative(gains, FAINT), gains.len() as f64);
     columns.iter_mut().zip(sizes).for_each(|(sum, size)| *sum = (*sum + size).max(LOWEST_COLUMN));
     // A logit is a sum of `width` products. A Gaussian's variance is π/2 times its squared magnitude.
-    let typical = profile.magnitude * bulk * gains.iter().sum::<f64>() / width;
+    let typical = magnitude * bulk * gains.iter().sum::<f64>() / width;
     let variance = FRAC_PI_2 * typical * typical;
     // If the logits are wide enough even so, the model divides them by the root of its width.
     let variance = if variance > FLATTEST_LOGITS { variance } else { variance * width };

@@ -78,9 +78,7 @@ fn of_role(
     let inputs = inputs.filter(|sizes| sizes.iter().sum::<f64>().is_normal());
     let Profile { magnitude, ref rows, ref columns } = *profile;
 
-    // GPT-2 stores its matrices transposed, which shows in those that widen.
-    let transposed = place.widens && matches!(place.role, Role::Up | Role::Attention);
-    let (outs, ins) = if transposed { (columns, rows) } else { (rows, columns) };
+    let (outs, ins) = if place.inputs_first { (columns, rows) } else { (rows, columns) };
     let (extra, by_out, by_in) = match place.role {
         _ if rows.is_empty() => (0.0, Vec::new(), Vec::new()),
         Role::Query => (sharpness(outs), by_output(outs), by_input(ins, ATTENTION_INPUT_SLOPE)),
@@ -89,12 +87,12 @@ fn of_role(
         Role::Up => (0.0, by_output(outs), by_input(ins, UP_INPUT_SLOPE)),
         Role::AttentionOutput | Role::Gate | Role::Down => (0.0, by_output(outs), Vec::new()),
         Role::Inner => (0.0, by_input(outs, INNER_SLOPE), by_input(ins, INNER_SLOPE)),
-        Role::Head => head::sensitivity(profile, inputs.as_deref()),
+        Role::Head => head::sensitivity(magnitude, [outs, ins], inputs.as_deref()),
         Role::Convolution => (0.0, of_faint_rows(outs), of_taps(inputs.as_deref(), ins.len())),
         Role::Depthwise | Role::Other => (0.0, of_faint_rows(outs), Vec::new()),
         Role::Embedding => (0.0, Vec::new(), Vec::new()),
     };
-    let (rows, columns) = if transposed { (by_in, by_out) } else { (by_out, by_in) };
+    let (rows, columns) = if place.inputs_first { (by_in, by_out) } else { (by_out, by_in) };
     Ok(Sensitivity {
         magnitude,
         tensor: place.sensitivity + extra,

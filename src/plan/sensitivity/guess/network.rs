@@ -36,8 +36,8 @@ pub(in crate::plan::sensitivity) struct Place {
     pub(super) role: Role,
     /// Relative to the mean over all weights.
     pub(super) sensitivity: f64,
-    /// Whether its matrices have more columns than rows.
-    pub(super) widens: bool,
+    /// Whether its rows are its inputs.
+    pub(super) inputs_first: bool,
     /// The norm that feeds it, where that is known and helps.
     pub(super) norm: Option<Norm>,
 }
@@ -60,19 +60,23 @@ pub(in crate::plan::sensitivity) fn places(
     let mut last_blocks = HashMap::new();
     for (id, item) in weights() {
         let (folder, part) = (item.parts[0].0.folder(), item.part());
-        let mut roles = item.parts.iter().map(|(_, part)| Role::of(&part.name, shape(part)));
+        let mut roles =
+            item.parts.iter().map(|(_, part)| Role::of(part.usual_name(), &shape(part)));
         let role = roles.find(|&role| role == Role::Head);
-        let role = role.unwrap_or_else(|| Role::of(&part.name, shape(part)));
+        let role = role.unwrap_or_else(|| Role::of(part.usual_name(), &shape(part)));
         if role == Role::Head {
             heads.insert((folder, shape(part)[1]));
         }
-        if let Some((stack, number)) = block(&part.name) {
+        if let Some((stack, number)) = block(part.usual_name()) {
             let last = last_blocks.entry((folder, stack)).or_insert(number);
             *last = number.max(*last);
             decoders.extend(stack.contains("decoder").then_some(folder));
         }
-        let widens = item.matrix_rows() < item.layout.row_len;
-        places[id] = Some(Place { role, sensitivity: 0.0, widens, norm: None });
+        // GPT-2 stores its matrices transposed, which shows in those that widen.
+        let inputs_first = part.hint.inputs_first
+            || item.matrix_rows() < item.layout.row_len
+                && matches!(role, Role::Up | Role::Attention);
+        places[id] = Some(Place { role, sensitivity: 0.0, inputs_first, norm: None });
     }
 
     let mut groups = HashMap::<_, f64>::new();
@@ -88,7 +92,7 @@ pub(in crate::plan::sensitivity) fn places(
         }
         place.norm = match place.role {
             Role::Head => norms.before_head(folder, shape(part)[1]),
-            Role::Convolution => norms.before_convolution(folder, &part.name, &part.shape),
+            Role::Convolution => norms.before_convolution(folder, part.usual_name(), &part.shape),
             _ => None,
         };
         *groups.entry((place.role, shape(part))).or_default() += item.layout.len as f64;
@@ -100,7 +104,7 @@ pub(in crate::plan::sensitivity) fn places(
             continue;
         };
         let is_last =
-            block(&part.name).is_some_and(|(stack, at)| last_blocks[&(folder, stack)] == at);
+            block(part.usual_name()).is_some_and(|(stack, at)| last_blocks[&(folder, stack)] == at);
         place.sensitivity = of_role(place.role, part, is_last)
             + PER_DOUBLING_OF_GROUP * libm::log2(groups[&(place.role, shape(part))]);
         sum += place.sensitivity * item.layout.len as f64;
@@ -112,15 +116,18 @@ pub(in crate::plan::sensitivity) fn places(
     places
 }
 
-/// A stack counts as its matrices would if they were stored apart.
-fn shape(part: &Part) -> &[u64] {
-    if matrix(part).is_some() { &part.shape[part.shape.len() - 2..] } else { &part.shape }
+/// The outputs come first. A stack counts as its matrices would if they were stored apart.
+fn shape(part: &Part) -> Vec<u64> {
+    match matrix(part) {
+        Some([inputs, outputs]) if part.hint.inputs_first => vec![outputs, inputs],
+        matrix => matrix.map_or_else(|| part.shape.clone(), Vec::from),
+    }
 }
 
 /// The fitted sensitivity of each role, before the size of its group counts.
 fn of_role(role: Role, part: &Part, is_last: bool) -> f64 {
     let kernel = || libm::log2(part.shape[2..].iter().product::<u64>() as f64);
-    let opens = if numbers(&part.name).nth(1) == Some(0) { OPENS_STAGE } else { 0.0 };
+    let opens = if numbers(part.usual_name()).nth(1) == Some(0) { OPENS_STAGE } else { 0.0 };
     let last = if is_last { LAST_BLOCK } else { 0.0 };
     match role {
         Role::Query | Role::Key => -1.375,
