@@ -1,9 +1,10 @@
 """The Python package beside the Rust library, and its files beside `safetensors`, in one run.
 
     pip install . safetensors torch
-    python benches/python/main.py [MODEL.safetensors[=BASE] ...]
+    python benches/python/main.py [MODEL.safetensors[=BASE] | COUNT ...]
 
-Without models it times `encode` and `decode`. `DUSQ_SIMD` chooses the back end of both sides.
+A count stands for a model of that many small tensors. Without models it times `encode` and
+`decode`. `DUSQ_SIMD` chooses the back end of both sides.
 """
 
 import argparse
@@ -39,10 +40,10 @@ def seconds(work: Callable[[], object], budget: float = 1) -> float:
     return statistics.median(times)
 
 
-def seconds_in_fresh_memory(load: Callable[[], object]) -> float:
-    """The median of nine loads, before each of which glibc gives its free memory back."""
+def seconds_in_fresh_memory(load: Callable[[], object], runs: int) -> float:
+    """The median of the runs, before each of which glibc gives its free memory back."""
     times = []
-    for _ in range(9):
+    for _ in range(runs):
         ctypes.CDLL(None).malloc_trim(0)
         start = time.perf_counter()
         loaded = load()
@@ -97,7 +98,16 @@ def dtypes(codecs: list[str]) -> None:
         print(f"| {size:,} of {dtype} | {codec} | {threads} | {row} |")
 
 
-def files(scratch: Path, codec: str, model: str, base: str | None = None) -> None:
+def small_tensors(scratch: Path, count: int) -> str:
+    path = scratch / f"{count} tensors of 64 by 128.safetensors"
+    tensors = {f"layers.{n}.weight": torch.randn(64, 128) / 50 for n in range(count)}
+    safetensors.torch.save_file(tensors, path)
+    return str(path)
+
+
+def files(scratch: Path, codec: str, runs: int, model: str, base: str | None = None) -> None:
+    if model.isdigit():
+        model = small_tensors(scratch, int(model))
     archive, delta, out = (scratch / name for name in ("model.dusq", "delta.dusq", "out"))
     dusq.compress(model, archive, codec=codec, force=True)
     tensors = safetensors.torch.load_file(model, backend="pread")
@@ -144,21 +154,48 @@ def files(scratch: Path, codec: str, model: str, base: str | None = None) -> Non
     print(f"\n| {model}, {codec} | One thread, ms | Two threads | safetensors |")
     print("| --- | --- | --- | --- |")
     for call, peers in theirs.items():
-        times = [seconds_in_fresh_memory(ours(threads)[call]) for threads in (1, 2)]
-        times.append(min(map(seconds_in_fresh_memory, peers)))
-        print(f"| {call} | {' | '.join(f'{time * 1e3:.1f}' for time in times)} |")
+        times = [seconds_in_fresh_memory(ours(threads)[call], runs) for threads in (1, 2)]
+        times.append(min(seconds_in_fresh_memory(peer, runs) for peer in peers))
+        print(f"| {call} | {' | '.join(f'{time * 1e3:.2f}' for time in times)} |")
+
+
+def checkpoints(scratch: Path, codec: str, runs: int, model: str) -> None:
+    from dusq.distributed import StorageReader, StorageWriter
+    from torch.distributed.checkpoint.filesystem import FileSystemReader, FileSystemWriter
+    from torch.distributed.checkpoint.state_dict_loader import load
+    from torch.distributed.checkpoint.state_dict_saver import save
+
+    state = safetensors.torch.load_file(model, backend="pread")
+    ours, theirs = scratch / "dusq", scratch / "PyTorch"
+    print(f"\n| {model}, {codec} | dcp.save, ms | dcp.load, ms | MB |\n" + "| --- " * 4 + "|")
+    for folder, writer, reader in [
+        (theirs, FileSystemWriter(theirs), FileSystemReader(theirs)),
+        (ours, StorageWriter(ours, codec=codec), StorageReader(ours)),
+    ]:
+        calls: list[Callable[[], object]] = [
+            partial(save, state, storage_writer=writer),
+            partial(load, state, storage_reader=reader),
+        ]
+        times = " | ".join(f"{seconds_in_fresh_memory(call, runs) * 1e3:.0f}" for call in calls)
+        size = sum(path.stat().st_size for path in folder.iterdir())
+        print(f"| {folder.name} | {times} | {size / 1e6:.0f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*")
     parser.add_argument("--codec", action="append", help="dual unless given")
+    parser.add_argument("--runs", type=int, default=9)
+    parser.add_argument("--checkpoint", action="store_true", help="time dusq.distributed's storage")
     arguments = parser.parse_args()
     codecs = arguments.codec or ["dual"]
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
         for model, codec in product(arguments.models, codecs):
-            files(Path(scratch), codec, *model.split("="))
+            if arguments.checkpoint:
+                checkpoints(Path(scratch), codec, arguments.runs, model)
+            else:
+                files(Path(scratch), codec, arguments.runs, *model.split("="))
         if not arguments.models:
             arrays(Path(scratch), codecs)
             dtypes(codecs)

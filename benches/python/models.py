@@ -4,11 +4,13 @@
     python benches/python/models.py load MODEL.dusq RESTORED_FOLDER
     python benches/python/models.py run MODEL.dusq
 
-Each figure comes from a process of its own. Memory is Linux's peak resident size.
+Each figure comes from a process of its own. Memory is Linux's peak resident size, over what
+the process had before the loading.
 """
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -42,6 +44,9 @@ def measure(path: str, arguments: dict[str, Any], runs: int) -> dict[str, float]
     )
     with torch.device("meta"):
         AutoModelForCausalLM.from_config(config)
+    if arguments.get("load_into"):
+        made = AutoModelForCausalLM.from_config(config)
+        load = lambda path, **_: (dusq.load_into(made, path), made)[1]
     if "max_memory" in arguments:
         arguments["max_memory"] = {"cpu": arguments["max_memory"]}
     Path("/proc/self/clear_refs").write_text("5")
@@ -78,9 +83,9 @@ def loading(archive: str, folder: str) -> None:
     print(
         "| Arguments | From | Seconds | Weights in memory, MB | Peak, MB |\n" + "| --- " * 5 + "|"
     )
-    cases: list[dict[str, Any]] = [{}, {"dtype": "float32"}]
+    cases: list[dict[str, Any]] = [{}, {"dtype": "float32"}, {"load_into": True}]
     for arguments in [*cases, {"device_map": "auto", "max_memory": "120MB"}]:
-        for path in (archive, folder):
+        for path in (archive,) if "load_into" in arguments else (archive, folder):
             found = apart(path, **arguments)
             figures = f"{found['load']:.2f} | {found['held']:.0f} | {found['peak']:.0f}"
             print(f"| {arguments} | {Path(path).name} | {figures} |", flush=True)
@@ -105,6 +110,7 @@ def main() -> None:
     parser.add_argument("other", nargs="?", help="the restored folder")
     parser.add_argument("--runs", type=int, default=2)
     arguments = parser.parse_args()
+    os.environ["HF_HUB_OFFLINE"] = "1"  # for the processes that measure
     if arguments.task == "load":
         loading(arguments.archive, arguments.other)
     elif arguments.task == "run":

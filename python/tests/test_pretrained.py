@@ -77,7 +77,7 @@ def test_no_weights_reach_the_disk_and_nothing_stays_behind(model, scratch, monk
     before = safetensors.safe_open, transformers.modeling_utils.safe_open, torch.load
 
     def measure(*_, **__):
-        sizes.append(sum(path.lstat().st_size for path in scratch.glob("dusq-*/*")))
+        sizes.append(sum(path.lstat().st_size for path in scratch.glob("dusq-*/m/*")))
 
     monkeypatch.setattr(LlamaForCausalLM, "adjust_generation_fn", measure)
     loaded = dusq.from_pretrained(AutoModelForCausalLM, "m.dusq")
@@ -271,3 +271,24 @@ def test_any_source(model, server):
     loaded = dusq.from_pretrained(LlamaForCausalLM, "owner/repo", revision="main", **hub)
     assert_same_weights(loaded, expected)
     assert loaded.name_or_path == "owner/repo"
+
+
+def test_a_model_with_its_own_code(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(transformers.dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "m"))
+    code = "import transformers\nclass Own(transformers.LlamaForCausalLM): pass"
+    Path("model/own.py").write_text(code)
+    configure(auto_map={"AutoModelForCausalLM": "own.Own"})
+    monkeypatch.setattr(AutoModelForCausalLM, "register", lambda *_, **__: None)
+    first, _ = both_ways(AutoModelForCausalLM, trust_remote_code=True)
+    second = dusq.from_pretrained(AutoModelForCausalLM, "m.dusq", trust_remote_code=True)
+    assert type(first).__name__ == "Own"
+    assert type(first).__module__ == type(second).__module__
+
+
+def test_a_loaded_model_trains_and_saves(model):
+    loaded, expected = both_ways(AutoModelForCausalLM)
+    for each in (loaded, expected):
+        each(IDS, labels=IDS).loss.backward()
+        torch.optim.AdamW(each.parameters()).step()
+    loaded.save_pretrained("saved")
+    assert_same_weights(AutoModelForCausalLM.from_pretrained("saved"), expected)

@@ -40,6 +40,7 @@ class Folder:
         self._restored: dict[Path, int | None] = {}
         self._lock = threading.Lock()
 
+        root.mkdir()
         native, by_file = archive._open(), dict[str, list[Entry]]()
         for entry in map(Entry._make, native.entries(aside=True)):
             by_file.setdefault(entry.file, []).append(entry)

@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import inspect
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -49,7 +50,9 @@ def from_pretrained(
     with contextlib.ExitStack() as unless_kept, contextlib.ExitStack() as afterwards:
         scratch = tempfile.mkdtemp(prefix="dusq-")
         unless_kept.callback(shutil.rmtree, scratch, ignore_errors=True)
-        folder = Folder(archive, Path(os.path.abspath(scratch)), in_memory=not has_device_map)
+        # transformers caches a model's own code under its folder's name, so that stays the same.
+        stem = re.sub(r"\W", "_", Path(name_of(path)).stem)[:100] or "model"
+        folder = Folder(archive, Path(os.path.abspath(scratch), stem), in_memory=not has_device_map)
         afterwards.callback(folder.release)
         _prepare(folder, name_of(path), kwargs)
         load = _loader(cls, str(folder.path), model_args, kwargs)
