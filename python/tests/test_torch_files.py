@@ -35,7 +35,7 @@ def matrix(seed=1):
 
 
 def views():
-    storage = matrix()
+    storage = matrix()[:64, :80].clone()
     return {
         "weight": storage,
         "tied": storage,
@@ -59,18 +59,21 @@ def assert_same(found, expected):
 
 @both_containers
 def test_views_and_ties_stay_so(zipped, sqnr):
-    save(views(), zipped)
+    halves = dict(zip(["a.weight", "b.weight"], matrix(2).chunk(2), strict=True))
+    save(views() | halves | {"head.weight": halves["a.weight"]}, zipped)
     path = round_trip()
     assert path == Path("m.restored.pt")
     assert not zipped or zipfile.ZipFile(path).testzip() is None
     found = torch.load(path, weights_only=True, mmap=zipped)
-    assert 25 < sqnr(matrix(), found["weight"]) < 60
+    assert_same(dusq.load_file("m.dusq", "pt"), found)
+    assert_same({name: found[name] for name in views()}, views())
+    assert 25 < sqnr(matrix(2), torch.cat([found["head.weight"], found["b.weight"]])) < 60
+    assert found["head.weight"].data_ptr() == found["a.weight"].data_ptr()
     for name, original in views().items():
         assert type(found[name]) is type(original)
         assert (found[name].shape, found[name].stride()) == (original.shape, original.stride())
     shared = ["weight", "tied", "rows", "transposed", "strided", "expanded"]
     assert len({found[name].untyped_storage().data_ptr() for name in shared}) == 1
-    assert torch.equal(dusq.load_file("m.dusq", "pt")["tied"], found["weight"])
 
 
 @both_containers
@@ -118,7 +121,7 @@ def test_what_is_no_tensor_comes_back(zipped, protocol, sqnr):
 def test_unusual_tensors_keep_their_values():
     complex_values = torch.complex(matrix(1), matrix(2))
     saved = {
-        "negative": complex_values[:4, :4].conj().imag,
+        "negative": complex_values[:4, :4].clone().conj().imag,
         "conjugate": complex_values.conj(),
         "expanded": torch.zeros(1).expand(20_000_000),
         "fp8": matrix().to(torch.float8_e4m3fn),

@@ -26,7 +26,7 @@ fn assert_says(summary: &str, words: &[&str]) {
 
 #[test]
 fn a_pytorch_file_beside_the_safetensors_comes_back_whatever_it_holds() {
-    let one_more = dict(&[("w", whole()), ("row", view(0, &[96], &[1]))]);
+    let one_more = dict(&[("w", whole()), ("tied", whole())]);
     let other = dict(&[("w", whole()), ("args", call("argparse\nNamespace", vec![]))]);
     for (root, seed) in [(one_more, 1), (other, 2)] {
         let desk = with_one_file();

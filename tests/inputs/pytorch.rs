@@ -7,7 +7,7 @@ use crate::fixtures::torch::{self, call, dict, int, view, whole};
 use crate::fixtures::{Desk, assert_dual, index, matrix, member, zip};
 
 fn training_checkpoint() -> Vec<u8> {
-    let state = dict(&[("w", whole()), ("tied", whole()), ("column", view(5, &[64], &[96]))]);
+    let state = dict(&[("w", whole()), ("tied", whole())]);
     let args = call("argparse\nNamespace", vec![]);
     torch::file(dict(&[("state_dict", state), ("epoch", int(3)), ("args", args)]), &matrix("", 1))
 }
@@ -32,6 +32,35 @@ fn only_the_storage_and_its_checksums_change() {
     assert_eq!(
         [decoded("state_dict.w"), decoded("state_dict.tied")],
         [(); 2].map(|()| torch::storage(&restored))
+    );
+}
+
+#[test]
+fn views_that_overlap_are_exact_and_those_that_do_not_are_quantized() {
+    let (desk, values) = (Desk::new(), matrix("", 1).values());
+    let half = |row: usize| view(96 * row, &[32, 96], &[96, 1]);
+    let column = view(5, &[64], &[96]);
+    let flat = view(0, &[64 * 96], &[1]);
+    for (first, second, quantized) in [
+        (half(0), half(32), 2),
+        (half(0), half(31), 0),
+        (flat, half(32), 0),
+        (view(0, &[32, 48], &[96, 2]), half(32), 1),
+        (whole(), column, 0),
+    ] {
+        let root = dict(&[("a.weight", first), ("b.weight", second)]);
+        desk.write("m.pt", torch::file(root, &matrix("", 1)));
+        let report = desk.run("compress m.pt --force --json");
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        assert_eq!(report["quantized_tensors"], quantized);
+        desk.run("decompress m.dusq --force");
+        let found = desk.run("compare m.dusq m.restored.pt --json");
+        let found: serde_json::Value = serde_json::from_str(&found).unwrap();
+        assert_eq!(found["overall"]["identical"], true);
+    }
+    desk.run("decompress m.dusq -o m.safetensors");
+    assert!(
+        desk.load("m.safetensors", "b.weight").values().iter().eq(values[5..].iter().step_by(96))
     );
 }
 
@@ -72,7 +101,6 @@ fn conversion_is_on_request() {
         desk.run(&format!("decompress m.dusq {options}"));
         let load = |name| desk.load(output, &format!("state_dict.{name}")).values();
         assert_eq!([load("w"), load("tied")], [values.clone(), values.clone()]);
-        assert!(load("column").iter().eq(values[5..].iter().step_by(96)));
     }
     desk.run("compress n.safetensors");
     let metadata = Archive::open(desk.path("n.dusq")).unwrap().metadata().unwrap().unwrap();

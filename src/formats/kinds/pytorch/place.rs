@@ -2,6 +2,7 @@
 //!
 //! A tensor *owns* the bytes that it covers without gaps, unless a larger one does. The file is
 //! restored from the owners. Other views are stored besides, so that they can be read by name.
+//! Those, and the tensors that they overlap, stay exact, or they would disagree with the file.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -15,7 +16,7 @@ use crate::formats::read::splicer::Splicer;
 use crate::formats::read::{Input, Parsed, Purpose};
 use crate::formats::write::splice::{PART, PERMUTED};
 use crate::formats::write::strided::MOST_HELD;
-use crate::tensor::manifest::Part;
+use crate::tensor::manifest::{Hint, Part, Usage};
 
 /// Views that are stored besides may add this many bytes, or under `lossless` this share of the file.
 const FREE_VIEW_BYTES: u64 = 64 << 10;
@@ -44,6 +45,7 @@ pub(super) fn place(
     let (mut owned, mut quantizable) = (Owned::new(), HashSet::new());
     let mut first_of_view = HashMap::<_, Piece<'static>>::new();
 
+    keep_overlapping_exact(&mut tensors);
     tensors.sort_by_cached_key(|tensor| (Reverse(tensor.part.size()), !tensor.is_row_major()));
     for tensor in &tensors {
         let Located { part, view, place } = tensor;
@@ -73,7 +75,10 @@ pub(super) fn place(
             Some((first, values)) => {
                 (Part { name: part.name.clone(), hint: part.hint.clone(), ..first }, values)
             }
-            None => (part.clone(), tensor.values(input)?),
+            None => {
+                let hint = Hint { usage: Usage::Exact, ..Hint::default() };
+                (Part { hint, ..part.clone() }, tensor.values(input)?)
+            }
         };
         first_of_view.insert(view, piece.clone());
         splicer.view(piece);
@@ -93,6 +98,20 @@ pub(super) fn place(
         }
     }
     Ok(is_complete)
+}
+
+/// Ties, which are the same view under several names, do not count.
+fn keep_overlapping_exact(tensors: &mut [Located<'_>]) {
+    let mut sorted: Vec<_> = tensors.iter_mut().filter(|tensor| !tensor.place.is_empty()).collect();
+    sorted.sort_by_key(|tensor| tensor.place.start);
+    let mut end = 0;
+    let groups = sorted.chunk_by_mut(|before, next| {
+        end = end.max(before.place.end);
+        next.place.start < end
+    });
+    for group in groups.filter(|group| group.iter().any(|tensor| tensor.view != group[0].view)) {
+        group.iter_mut().for_each(|tensor| tensor.part.hint.usage = Usage::Exact);
+    }
 }
 
 fn view_allowance(input: &Input<'_>) -> u64 {
