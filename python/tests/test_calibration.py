@@ -100,6 +100,15 @@ def test_the_file_is_small_and_starves_no_token_or_channel():
     assert Path("s").stat().st_size <= sum(2 * p.numel() for p in model.parameters()) / 4
 
 
+def test_a_class_that_never_occurs_counts_as_much_as_the_others():
+    model = classifier()
+    model[2].bias.data[:16] = -20
+    statistics = load_file(calibrate(model, features(2), "s", outputs="logits"))
+    assert (
+        len(statistics["2.weight/rows"].unique()) == 1 < len(statistics["0.weight/rows"].unique())
+    )
+
+
 def test_the_model_is_left_as_it_was():
     model = nn.Sequential(nn.Linear(64, 64), nn.BatchNorm1d(64), nn.Linear(64, 32)).train()
     model[0].weight.requires_grad_(False)

@@ -66,7 +66,8 @@ def calibrate(
         if not measured:
             raise InputError("the outputs depend on none of the model's weights")
         label = Path(getattr(model, "name_or_path", "")).name or type(model).__name__
-        _file.write(staged, label, apply_floors(measured, weights.weights), weights.weights)
+        floored = apply_floors(measured, weights.weights, kind.classes(rows))
+        _file.write(staged, label, floored, weights.weights)
     return Path(path)
 
 

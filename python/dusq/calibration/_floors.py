@@ -24,11 +24,12 @@ _EXPERT_NUMBER = re.compile(r"(?<=experts\.)(expert_)?\d+")
 
 
 def apply_floors(
-    measured: Mapping[str, Sensitivity], weights: Mapping[str, Weight]
+    measured: Mapping[str, Sensitivity], weights: Mapping[str, Weight], classes: int
 ) -> dict[str, Sensitivity]:
-    """Return positive sensitivities, also for experts that were never chosen."""
+    """Return positive sensitivities, also for the experts and `classes` that were never chosen."""
     found = {name: _floor_channels(entry, weights[name]) for name, entry in measured.items()}
     _floor_experts(found, weights)
+    _level_classes(found, weights, classes)
     damages = {name: _level(entry) * weights[name].power for name, entry in found.items()}
     floor = _TENSOR_FLOOR * torch.tensor(list(damages.values())).median().item()
     for name, damage in damages.items():
@@ -68,6 +69,16 @@ def _floor_experts(found: dict[str, Sensitivity], weights: Mapping[str, Weight])
                 blank = Sensitivity(torch.zeros(rows), torch.ones(columns), None)
                 entry = found.setdefault(name, blank)
                 entry.rows += floor / entry.columns.mean()
+
+
+def _level_classes(
+    found: dict[str, Sensitivity], weights: Mapping[str, Weight], classes: int
+) -> None:
+    """Give a classifier's rows one sensitivity. A few inputs say little of which classes occur."""
+    fitting = [name for name in found if weights[name].shape[0] == classes]
+    if fitting and not any(weights[name].is_table for name in fitting):
+        rows = found[fitting[-1]].rows
+        rows.fill_(rows.mean())
 
 
 def _level(entry: Sensitivity) -> float:

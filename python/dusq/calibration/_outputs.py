@@ -28,6 +28,9 @@ class Kind(Protocol):
     damage: str
     agreement: str
 
+    def classes(self, rows: Tensor) -> int:
+        """Return how many classes the outputs choose between, or zero."""
+
     def probe(self, rows: Tensor, random: Generator) -> Tensor:
         """Return a random gradient for the outputs."""
 
@@ -51,6 +54,9 @@ class Logits:
 
     name, damage, agreement = "logits", "KL divergence", "same top-1"
 
+    def classes(self, rows: Tensor) -> int:
+        return rows.shape[-1]
+
     def probe(self, rows: Tensor, random: Generator) -> Tensor:
         # A drawn label has the same covariance, but seldom reaches an unlikely class.
         chances = rows.softmax(-1)
@@ -68,6 +74,9 @@ class Embeddings:
 
     name, damage, agreement = "embeddings", "1 - cosine", "cosine"
 
+    def classes(self, rows: Tensor) -> int:
+        return 0
+
     def probe(self, rows: Tensor, random: Generator) -> Tensor:
         lengths = _power(rows).sqrt()
         unit, noise = rows / lengths, _signs(rows, random)
@@ -83,6 +92,9 @@ class Images:
     """Pixels, or any other values, which are judged by their squared error."""
 
     name, damage, agreement = "images", "relative squared error", "cosine"
+
+    def classes(self, rows: Tensor) -> int:
+        return 0
 
     def probe(self, rows: Tensor, random: Generator) -> Tensor:
         return _signs(rows, random) * (2 / _power(rows).mean()).sqrt()
@@ -100,6 +112,9 @@ class Detections:
     """For each image and query: class logits, the last for no object, then a centre and a size."""
 
     name, damage, agreement = "detections", "KL divergence", "detections kept"
+
+    def classes(self, rows: Tensor) -> int:
+        return rows.shape[-1] - 4
 
     def probe(self, rows: Tensor, random: Generator) -> Tensor:
         of_boxes = _signs(rows[..., -4:], random) * self._box_weights(rows)
