@@ -53,8 +53,12 @@ fn a_cache_of_symlinks_is_followed() {
 
     desk.refuses("compress cache", &["snapshots"]);
     desk.refuses("compress cache/snapshots/main -o cache/blobs/1 --force", &["is the input"]);
-    desk.link("cache/snapshots/main/vocab.txt", "cache/blobs/3");
-    desk.refuses("compress cache/snapshots/main -o n.dusq", &["vocab.txt", "link to nothing"]);
+    desk.link("cache/snapshots/main/debug.log", "cache/blobs/3");
+    desk.link("cache/snapshots/main/logs/latest", "cache/snapshots/main");
+    let summary = desk.run("compress cache/snapshots/main -o n.dusq");
+    assert!(summary.contains(r#"Left out: ["debug.log", "logs/latest"]"#), "{summary}");
+    desk.link("cache/snapshots/main/b.safetensors", "cache/blobs/3");
+    desk.refuses("compress cache/snapshots/main -o o.dusq", &["b.safetensors", "link to nothing"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use globset::{Glob, GlobSet};
 use walkdir::WalkDir;
 
 use crate::formats::read::names::is_private;
-use crate::formats::read::{Reading, refuse};
+use crate::formats::read::{Name, Reading, refuse};
 use crate::{Error, Result};
 
 pub(super) struct Entry {
@@ -55,6 +55,15 @@ pub(super) fn walk(folder: &Path, reading: &Reading) -> Result<Listing> {
             }
             continue;
         }
+        // Loggers leave links that lead nowhere, or to a folder above. They hold no bytes.
+        let is_astray = |error: &walkdir::Error| {
+            let is_dangling = path.is_symlink() && !path.exists();
+            error.loop_ancestor().is_some() || is_dangling && !Name::parse(&relative).is_weights()
+        };
+        if entry.as_ref().is_err_and(is_astray) {
+            listing.skipped.push(text());
+            continue;
+        }
         let entry = entry.map_err(|error| failed(folder, error))?;
         if entry.file_type().is_file() {
             let size = entry.metadata().map_err(|error| failed(folder, error))?.len();
@@ -76,11 +85,8 @@ fn patterns(texts: &[String]) -> Result<GlobSet> {
 
 fn failed(folder: &Path, error: walkdir::Error) -> Error {
     let path = error.path().unwrap_or(folder).to_owned();
-    match error.into_io_error() {
-        Some(_) if path.is_symlink() && !path.exists() => {
-            refuse(&path, "it is a link to nothing, as after an interrupted download")
-        }
-        Some(source) => Error::Io { path, source },
-        None => refuse(&path, "it is a link to a folder that holds it"),
+    if path.is_symlink() && !path.exists() {
+        return refuse(&path, "it is a link to nothing, as after an interrupted download");
     }
+    Error::Io { path, source: error.into_io_error().unwrap_or(std::io::ErrorKind::Other.into()) }
 }
