@@ -44,10 +44,8 @@ pub(super) fn decode(
     let (lanes, mut states) = (Lanes::of(len).count, [0_i32; MOST_LANES]);
     let mut points = [0.0; LANES + BLOCK + LANES];
     for (start, block) in (0..).step_by(BLOCK).zip(indices.chunks_mut(BLOCK)) {
-        for step in block.chunks_mut(lanes).filter(|_| contexts.trellis) {
-            for (index, state) in step.iter_mut().zip(&mut states) {
-                (*index, *state) = (trellis::point(*state, *index), trellis::next(*state, *index));
-            }
+        if contexts.trellis {
+            trellis::follow(&mut states[..lanes], block);
         }
         points[LANES..].iter_mut().zip(&*block).for_each(|(out, &point)| *out = point as f32);
         receiver.points(start, &mut points, block.len())?;

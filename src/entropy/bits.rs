@@ -17,29 +17,28 @@ fn unfold(value: u32) -> i32 {
     (value >> 1) as i32 ^ -(value as i32 & 1)
 }
 
-/// The length of [`BitWriter::signed`].
-pub(crate) fn signed_len(value: i32) -> u32 {
-    2 * (fold(value) + 1).ilog2() + 1
-}
-
 /// The length of [`BitWriter::list`].
 pub(crate) fn list_len(values: &[i32]) -> u64 {
-    u64::from(PARAMETER_BITS) + rice_parameter(values).0
+    u64::from(PARAMETER_BITS) + rice_parameter(values.iter().copied().map(fold)).0
 }
 
 /// The length of the shortest Rice coding of `values`, and its parameter.
-fn rice_parameter(values: &[i32]) -> (u64, u32) {
+fn rice_parameter(values: impl Iterator<Item = u32> + Clone) -> (u64, u32) {
     let len = |parameter: u32| {
-        let each = values.iter().map(|&value| match fold(value) >> parameter {
+        let each = values.clone().map(|value| match value >> parameter {
             run @ ..LONGEST_RUN => run + 1 + parameter,
             run => LONGEST_RUN + 2 * (run - LONGEST_RUN + 1).ilog2() + 1 + parameter,
         });
         (each.map(u64::from).sum::<u64>(), parameter)
     };
-    let mut best = len(0);
-    for parameter in 1..1 << PARAMETER_BITS {
+    // The length is least near the logarithm of the mean, or below it if outliers raise the mean.
+    let (count, sum) =
+        values.clone().fold((0, 0), |(count, sum), value| (count + 1, sum + u64::from(value)));
+    let guess = (sum / u64::max(count, 1)).checked_ilog2().map_or(0, |log| log + 1);
+    let mut best = len(guess.min((1 << PARAMETER_BITS) - 1));
+    for parameter in (0..best.1).rev() {
         match len(parameter) {
-            next if next < best => best = next,
+            next if next.0 <= best.0 => best = next,
             _ => break,
         }
     }
@@ -93,9 +92,14 @@ impl<'a> BitWriter<'a> {
 
     /// Values that cluster around zero, of magnitudes under 2³⁰. Their number is not stored.
     pub fn list(&mut self, values: &[i32]) {
-        let parameter = rice_parameter(values).1;
+        self.naturals(values.iter().copied().map(fold));
+    }
+
+    /// As [`Self::list`], for values under 2³¹ that have no sign.
+    pub fn naturals(&mut self, values: impl Iterator<Item = u32> + Clone) {
+        let parameter = rice_parameter(values.clone()).1;
         self.bits(parameter, PARAMETER_BITS);
-        for value in values.iter().copied().map(fold) {
+        for value in values {
             let run = value >> parameter;
             if run < LONGEST_RUN {
                 self.bits((value << 1 | 1) << run, run + 1 + parameter);
@@ -165,13 +169,18 @@ impl<'a> BitReader<'a> {
 
     /// `len` values, none of a magnitude above `limit`.
     pub fn list(&mut self, len: u64, limit: u32) -> Result<Vec<i32>> {
+        Ok(self.naturals(len, 2 * limit)?.into_iter().map(unfold).collect())
+    }
+
+    /// `len` values, none above `limit`.
+    pub fn naturals(&mut self, len: u64, limit: u32) -> Result<Vec<u32>> {
         require(len <= self.left() as u64, "a count exceeds the data that follows it")?;
         let parameter = self.bits(PARAMETER_BITS)?;
         let mut values = vec![0; len as usize];
         for value in &mut values {
             let next = self.peek();
             let run = next.trailing_zeros();
-            let folded = if run < LONGEST_RUN {
+            let natural = if run < LONGEST_RUN {
                 self.skip(run + 1 + parameter)?;
                 u64::from(run) << parameter | ((next >> (run + 1)) % (1 << parameter))
             } else {
@@ -179,8 +188,8 @@ impl<'a> BitReader<'a> {
                 let run = u64::from(self.unsigned()?) + u64::from(LONGEST_RUN);
                 run << parameter | u64::from(self.bits(parameter)?)
             };
-            require(folded <= 2 * u64::from(limit), "a listed number is out of range")?;
-            *value = unfold(folded as u32);
+            require(natural <= u64::from(limit), "a listed number is out of range")?;
+            *value = natural as u32;
         }
         Ok(values)
     }

@@ -8,23 +8,25 @@ pub(crate) mod bits;
 pub(crate) mod cabac;
 pub(crate) mod lanes;
 pub(crate) mod math;
-mod model;
 pub(crate) mod rans;
+pub(crate) mod released;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trellis;
-
-pub(crate) use model::buckets::INDEX_LIMIT;
 
 use crate::common::scratch::Scratch;
 use crate::simd::{self, Kernel, LANES, Simd};
 use crate::{Error, Result};
 
 /// A decoder hands over this many values at a time, so that they stay in the nearest cache.
-pub(crate) const BLOCK: usize = 4096;
+/// It is a whole number of rANS's rounds.
+pub(crate) const BLOCK: usize = 3072;
+/// The magnitudes of indices are below this.
+pub(crate) const INDEX_LIMIT: i32 = 1 << 21;
+/// A chunk has no more classes than this, and with rANS no more than [`rans::MOST_CLASSES`].
 pub(crate) const MOST_CLASSES: usize = 32;
 
-/// How indices are turned into bytes. The discriminants are the format's codes.
+/// How indices are turned into bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(
     feature = "encode",
@@ -39,6 +41,15 @@ pub enum Coder {
     Rans = 0,
     /// Adaptive binary arithmetic coding, which is far slower.
     Cabac = 1,
+}
+
+/// What a chunk's indices were written as. The discriminants are the format's codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Bitstream {
+    /// What [`Coder::Rans`] wrote in dusq 0.1. It is only read.
+    TableRans = 0,
+    Cabac = 1,
+    Rans = 2,
 }
 
 /// What both sides know about a chunk's indices.
@@ -56,7 +67,11 @@ impl Contexts {
 
     /// A context is a class, together with a quantizer if there is a trellis.
     fn count(self) -> usize {
-        self.classes << usize::from(self.trellis)
+        self.classes * self.quantizers()
+    }
+
+    fn quantizers(self) -> usize {
+        1 + usize::from(self.trellis)
     }
 
     fn is_odd(self, context: usize) -> bool {
@@ -77,6 +92,12 @@ pub(crate) trait Receiver {
     /// Takes those `len` values, which have a vector of free space on each side. They are whole
     /// numbers, and damaged bytes can make them any.
     fn points(&mut self, start: usize, points: &mut [f32], len: usize) -> Result<()>;
+
+    /// A shorter way for values that fit 16 bits, which have a vector of free space after them. If it
+    /// returns false, they come through [`Self::points`] instead.
+    fn short_points(&mut self, _start: usize, _points: &[i16], _len: usize) -> bool {
+        false
+    }
 }
 
 /// The length of a buffer for `len` values, which lets kernels work in whole vectors. An encoder's
@@ -86,9 +107,11 @@ pub(crate) const fn padded(len: usize) -> usize {
 }
 
 impl Coder {
-    pub(crate) fn from_id(id: u8) -> Result<Self> {
-        let known = [Self::Rans, Self::Cabac].into_iter().find(|coder| *coder as u8 == id);
-        known.ok_or_else(|| Error::Unsupported(format!("entropy coder number {id}")))
+    pub(crate) fn bitstream(self) -> Bitstream {
+        match self {
+            Self::Rans => Bitstream::Rans,
+            Self::Cabac => Bitstream::Cabac,
+        }
     }
 
     /// Appends `len` indices of magnitudes under [`INDEX_LIMIT`] to `out`. Both slices are
@@ -106,20 +129,6 @@ impl Coder {
         }
     }
 
-    /// Decodes `len` values, which must use up `bytes`.
-    pub(crate) fn decode_in(
-        self,
-        contexts: Contexts,
-        bytes: &[u8],
-        len: usize,
-        receiver: &mut dyn Receiver,
-    ) -> Result<()> {
-        match self {
-            Self::Rans => rans::decode(bytes, len, contexts, receiver),
-            Self::Cabac => adaptive::decode(bytes, len, contexts, receiver),
-        }
-    }
-
     /// As [`Self::encode_in`], for indices that are all alike and cluster around zero.
     pub(crate) fn encode(self, indices: &[i32], out: &mut Vec<u8>) {
         let len = indices.len();
@@ -129,8 +138,37 @@ impl Coder {
         classes.fill(0);
         self.encode_in(Contexts::NONE, (&mut copy, &classes), len, out);
     }
+}
 
-    /// The counterpart of [`Self::encode`]. `sink` gets each block's start and indices, in order.
+impl Bitstream {
+    pub(crate) fn from_code(code: u8) -> Result<Self> {
+        let known = [Self::TableRans, Self::Cabac, Self::Rans]
+            .into_iter()
+            .find(|known| *known as u8 == code);
+        known.ok_or_else(|| Error::Unsupported(format!("entropy coder number {code}")))
+    }
+
+    /// The coder that writes it, or once did.
+    pub(crate) fn coder(self) -> Coder {
+        if self == Self::Cabac { Coder::Cabac } else { Coder::Rans }
+    }
+
+    /// Decodes `len` values, which must use up `bytes`.
+    pub(crate) fn decode_in(
+        self,
+        contexts: Contexts,
+        bytes: &[u8],
+        len: usize,
+        receiver: &mut dyn Receiver,
+    ) -> Result<()> {
+        match self {
+            Self::TableRans => released::decode(bytes, len, contexts, receiver),
+            Self::Rans => rans::decode(bytes, len, contexts, receiver),
+            Self::Cabac => adaptive::decode(bytes, len, contexts, receiver),
+        }
+    }
+
+    /// The counterpart of [`Coder::encode`]. `sink` gets each block's start and indices, in order.
     pub(crate) fn decode(
         self,
         bytes: &[u8],

@@ -10,6 +10,7 @@ pub(crate) const STATES: usize = 32;
 pub(crate) const FEEDBACK: usize = 0o45 >> 1;
 pub(crate) const INPUT: usize = 0o10 >> 1;
 
+#[inline(always)]
 pub(crate) const fn next(state: i32, index: i32) -> i32 {
     (state >> 1) ^ (-(state & 1) & FEEDBACK as i32) ^ ((index & 1) * INPUT as i32)
 }
@@ -23,6 +24,22 @@ pub(crate) fn advance<S: Simd>(s: S, state: S::I32, index: S::I32) -> S::I32 {
 }
 
 /// The point of the grid that `index` stands for in `state`.
+#[inline(always)]
 pub(crate) fn point(state: i32, index: i32) -> i32 {
     index.wrapping_mul(2).wrapping_sub(index.signum() & -(state & 1))
+}
+
+/// The parity of the index whose point is `point`, in either quantizer.
+pub(crate) fn parity_of(point: i32) -> u8 {
+    (point.unsigned_abs().div_ceil(2) % 2) as u8
+}
+
+/// Turns `indices` into their points. They start at the first lane, and `states` has one for each.
+#[inline(always)]
+pub(crate) fn follow(states: &mut [i32], indices: &mut [i32]) {
+    for step in indices.chunks_mut(states.len()) {
+        for (index, state) in step.iter_mut().zip(&mut *states) {
+            (*index, *state) = (point(*state, *index), next(*state, *index));
+        }
+    }
 }

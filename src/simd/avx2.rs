@@ -40,28 +40,22 @@ macro_rules! both {
         [$f($($a[0]),+ $(, $shared)?), $f($($a[1]),+ $(, $shared)?)]
     };
 }
+pub(super) use both;
 
 /// For each mask of 8 lanes, the byte shuffle that deals words to the low halves of its lanes.
-static DEAL: [[u8; 32]; 256] = shuffles(false);
-/// For each mask of 8 words, the byte shuffle that moves its words to the end.
-static COLLECT: [[u8; 16]; 256] = shuffles(true);
-
-const fn shuffles<const BYTES: usize>(collect: bool) -> [[u8; BYTES]; 256] {
-    let mut table = [[0x80; BYTES]; 256];
-    let mut at = 0;
+static DEAL: [[u8; 32]; 256] = {
+    let (mut table, mut at) = ([[0x80; 32]; 256], 0);
     while at < 256 * 8 {
         let (mask, lane) = (at / 8_usize, at % 8);
-        let rank = (mask % (1 << lane)).count_ones() as usize;
-        let last_rank = rank + 8 - mask.count_ones() as usize;
-        let (from, to) = if collect { (lane, 2 * last_rank) } else { (rank, 4 * lane) };
+        let rank = (mask % (1 << lane)).count_ones() as u8;
         if mask >> lane & 1 == 1 {
-            table[mask][to] = 2 * from as u8;
-            table[mask][to + 1] = 2 * from as u8 + 1;
+            table[mask][4 * lane] = 2 * rank;
+            table[mask][4 * lane + 1] = 2 * rank + 1;
         }
         at += 1;
     }
     table
-}
+};
 
 impl Simd for Avx2 {
     type F32 = F;
@@ -149,21 +143,10 @@ impl Simd for Avx2 {
             }
             (dealt, count)
         };
-        collect_words(mask: I, a: I, words: &mut [u16; LANES]) -> usize = {
-            let low = both!(_mm256_and_si256(a; _mm256_set1_epi32(0xffff)));
-            let low: [__m128i; 2] = cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(low[0], low[1])));
-            let mut count = 0;
-            for half in [1, 0] {
-                let lanes = _mm256_movemask_ps(cast(mask[half])) as u8;
-                let collected: [u16; 8] = cast(_mm_shuffle_epi8(low[half], cast(COLLECT[usize::from(lanes)])));
-                words[8 - count..][..8].copy_from_slice(&collected);
-                count += lanes.count_ones() as usize;
-            }
-            count
-        };
 
         widen_u8(a: wide::u8x16) -> I =
             [_mm256_cvtepu8_epi32(cast(a)), _mm256_cvtepu8_epi32(_mm_srli_si128::<8>(cast(a)))];
+        widen_i16(a: [i16; LANES]) -> I = both!(_mm256_cvtepi16_epi32(cast::<_, [__m128i; 2]>(a)));
         upper_u8(a: I) -> [u8; LANES] = {
             let words = _mm256_packus_epi32(_mm256_srli_epi32::<24>(a[0]), _mm256_srli_epi32::<24>(a[1]));
             let [low, high]: [__m128i; 2] = cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(words));

@@ -106,17 +106,9 @@ impl Simd for Avx512 {
             let dealt = _mm512_maskz_expand_epi32(mask, _mm512_cvtepu16_epi32(cast(*words)));
             (_mm512_or_si512(_mm512_mask_slli_epi32::<16>(a, mask, a), dealt), mask.count_ones() as usize)
         };
-        collect_words(mask: __mmask16, a: I, words: &mut [u16; LANES]) -> usize = {
-            // Word indices wrap at 32, so this turns the collected lanes round to the end.
-            let count = mask.count_ones() as usize;
-            let even_words: [u16; 32] = std::array::from_fn(|word| 2 * word as u16);
-            let order = _mm512_add_epi16(cast(even_words), _mm512_set1_epi16(2 * count as i16));
-            let turned = _mm512_permutexvar_epi16(order, _mm512_maskz_compress_epi32(mask, a));
-            *words = cast(_mm512_castsi512_si256(turned));
-            count
-        };
 
         widen_u8(a: wide::u8x16) -> I = _mm512_cvtepu8_epi32(cast(a));
+        widen_i16(a: [i16; LANES]) -> I = _mm512_cvtepi16_epi32(cast(a));
         upper_u8(a: I) -> [u8; LANES] = cast(_mm512_cvtepi32_epi8(_mm512_srli_epi32::<24>(a)));
         upper_u16(a: I) -> [u16; LANES] = {
             let odd_words: [u16; 32] = std::array::from_fn(|word| 2 * word as u16 + 1);

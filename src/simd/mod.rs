@@ -10,12 +10,14 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod back_end;
+mod bytes;
 mod float;
 mod float_mode;
 mod portable;
 mod vector;
 
 pub use back_end::SimdLevel;
+pub(crate) use bytes::{ByteKernel, ByteSimd, ROW, WIDEST, Words, run_bytes};
 pub(crate) use float::{Bf16, F16, F32, Float, with_float};
 pub(crate) use float_mode::StandardFloats;
 pub(crate) use vector::{LANES, Simd};
@@ -71,6 +73,12 @@ pub(crate) fn prefetch(bytes: &[u8], offset: usize) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
+}
+
+/// Asks for `LINES` lines, spread evenly over the `len` bytes from `offset` on, likewise.
+#[inline(always)]
+pub(crate) fn prefetch_range<const LINES: usize>(bytes: &[u8], offset: usize, len: usize) {
+    (0..LINES).for_each(|line| prefetch(bytes, offset + line * (len / LINES)));
 }
 
 /// For a loop whose `offset` into `bytes` rises by a power of two: once a page, touches a page far

@@ -80,11 +80,9 @@ pub(crate) trait Simd: Copy {
     /// Deals `words` in order to the lanes of `mask`, each of which becomes `a << 16 | word`.
     /// Also returns how many were dealt.
     fn deal_words(self, mask: Self::Mask, a: Self::I32, words: &[u8; 32]) -> (Self::I32, usize);
-    /// Writes the low words of the lanes of `mask` in order to the end of `words`, and returns
-    /// how many there are. The rest of `words` is left unspecified.
-    fn collect_words(self, mask: Self::Mask, a: Self::I32, words: &mut [u16; LANES]) -> usize;
 
     fn widen_u8(self, a: wide::u8x16) -> Self::I32;
+    fn widen_i16(self, a: [i16; LANES]) -> Self::I32;
     /// The upper 8 bits of each lane.
     fn upper_u8(self, a: Self::I32) -> [u8; LANES];
     /// The upper 16 bits of each lane.

@@ -24,6 +24,8 @@ pub struct Case {
 pub enum Focus {
     Codec(Codec),
     Coder(Coder),
+    /// The rANS that dusq 0.1 wrote.
+    TableRans,
     Everything,
 }
 
@@ -36,7 +38,7 @@ impl Case {
         let [codec, dtype] = take(input).map(usize::from);
         let codec = match focus {
             Focus::Codec(codec) => codec,
-            Focus::Coder(_) => [Codec::Uniform, Codec::Codebook][codec % 2],
+            Focus::Coder(_) | Focus::TableRans => [Codec::Uniform, Codec::Codebook][codec % 2],
             Focus::Everything => Codec::ALL[codec % Codec::ALL.len()],
         };
         let dtypes = if codec == Codec::Lossless { Dtype::ALL } else { &FLOATS };
@@ -49,7 +51,7 @@ impl Case {
         let head_len = usize::from(u16::from_le_bytes(take(input)));
         let (head, chunk) = input.split_at(head_len.min(input.len()));
         let (dtype, mut head) = (dtype.unwrap_or(Dtype::U8), head.to_vec());
-        if let Focus::Coder(coder) = focus {
+        if let Some(coder) = focus.coder_code() {
             head = plain_head(codec, coder, dtype, head.get(4).is_some_and(|flags| flags & 4 != 0));
         }
         Self { codec, dtype, rows, row_len, head, chunk: chunk.to_vec() }
@@ -148,13 +150,13 @@ fn all_finite(bytes: &[u8], dtype: Dtype) -> bool {
 }
 
 /// A head that lets every index through to the output, or as many as a codebook can.
-fn plain_head(codec: Codec, coder: Coder, dtype: Dtype, trellis: bool) -> Vec<u8> {
+fn plain_head(codec: Codec, coder: u8, dtype: Dtype, trellis: bool) -> Vec<u8> {
     if codec == Codec::Uniform {
-        return [&1.0_f32.to_le_bytes()[..], &[coder as u8 | u8::from(trellis) << 2]].concat();
+        return [&1.0_f32.to_le_bytes()[..], &[coder | u8::from(trellis) << 2]].concat();
     }
     let centres: Vec<_> = (0..64_u8).map(f32::from).collect();
     let seen = if dtype == Dtype::F64 { Dtype::F32 } else { dtype };
-    [vec![coder as u8, 32], samples::to_bytes(&centres, seen)].concat()
+    [vec![coder, 32], samples::to_bytes(&centres, seen)].concat()
 }
 
 /// Sound inputs from the encoder: each setting, on each kind of weights, at each number of lanes.
@@ -194,10 +196,44 @@ pub fn seeds(focus: Focus) -> Vec<Vec<u8>> {
             }
         }
     }
+    seeds.extend(released().filter(|case| focus.covers_released(case)).map(|case| case.input()));
     seeds
 }
 
+/// Chunks in the forms that only dusq 0.1 wrote.
+fn released() -> impl Iterator<Item = Case> {
+    macro_rules! kept {
+        ($($name:literal)*) => { [$(&include_bytes!(concat!("../archives/accepted/", $name, ".dusq"))[..]),*] };
+    }
+    let archives = kept!(
+        "uniform" "uniform-step" "uniform-no-trellis" "uniform-scaled-f32-1440"
+        "uniform-step-few-f32-4225" "uniform-step-sparse-bf16-283000" "codebook-plain-lloyd"
+        "codebook-few-f32-4225" "lossless-few-f32-4225" "lossless-plain-bf16-4225"
+        "lossless-plain-bf16-66049" "lossless-sparse-bf16-283000"
+    );
+    archives.into_iter().map(Case::of)
+}
+
 impl Focus {
+    /// The format's code for the entropy coder, if it is held fixed.
+    fn coder_code(self) -> Option<u8> {
+        match self {
+            Self::TableRans => Some(0),
+            Self::Coder(Coder::Cabac) => Some(1),
+            Self::Coder(_) => Some(2),
+            Self::Codec(_) | Self::Everything => None,
+        }
+    }
+
+    fn covers_released(self, case: &Case) -> bool {
+        match self {
+            Self::Codec(own) => case.codec == own,
+            Self::Coder(_) => false,
+            Self::TableRans => case.suits_a_plain_head(),
+            Self::Everything => true,
+        }
+    }
+
     fn covers(self, options: &Options) -> bool {
         let codec = options.codec.unwrap();
         match self {
@@ -206,6 +242,7 @@ impl Focus {
                 matches!(codec, Codec::Uniform | Codec::Codebook)
                     && options.entropy.unwrap_or_default() == own
             }
+            Self::TableRans => false,
             Self::Everything => true,
         }
     }

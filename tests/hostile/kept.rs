@@ -86,7 +86,38 @@ fn accepted() -> Vec<Sample> {
         assert!(archive.len() < 65 * 65 * 7 / 8, "it is on no grid");
         all.push((format!("lossless-grid-{dtype}").to_lowercase(), archive));
     }
+    all.extend(register_rans());
     all
+}
+
+/// What reaches each part of `docs/format/rans.md`. The rest were kept with the rANS of dusq 0.1.
+fn register_rans() -> Vec<Sample> {
+    let stepped = |step| Options { step: Some(step), ..Options::new(Codec::Uniform) };
+    let rounded = |step| Options { no_trellis: true, ..stepped(step) };
+    let [codebook, lossless] = [Codec::Codebook, Codec::Lossless].map(Options::new);
+    let [plain, scaled] = [Weights::Plain, Weights::Scaled].map(|kind| kind.generate(&[40, 36], 1));
+    let changed = |change: fn(f32) -> f32| plain.iter().copied().map(change).collect();
+    let samples: [(_, Vec<f32>, _, _); 14] = [
+        ("short", plain[..19].to_vec(), 1, stepped(0.002)),
+        ("classes", scaled.clone(), 40, stepped(0.001)),
+        ("no-trellis", scaled.clone(), 40, rounded(0.001)),
+        ("many-raw-bits", scaled, 40, stepped(2e-5)),
+        ("low-bits", plain.clone(), 40, stepped(1e-7)),
+        ("positive", changed(f32::abs), 1, rounded(0.002)),
+        ("negative", changed(|value| -value.abs()), 1, rounded(0.002)),
+        ("mostly-positive", changed(|value| value + 0.006), 1, rounded(0.006)),
+        ("mostly-negative", changed(|value| value - 0.006), 1, rounded(0.006)),
+        ("all-coders", Weights::Scaled.generate(&[257, 257], 1), 257, stepped(0.01)),
+        ("codebook", plain.clone(), 40, codebook),
+        ("planes", Weights::Plain.generate(&[65, 65], 1), 65, lossless.clone()),
+        ("palette", Weights::Few.generate(&[65, 65], 1), 65, lossless.clone()),
+        ("sparse-planes", Weights::Sparse.generate(&[283, 1000], 1), 283, lossless),
+    ];
+    let encode = |(name, values, rows, options): (&str, Vec<f32>, u64, Options)| {
+        let shape = [rows, values.len() as u64 / rows];
+        (format!("rans-{name}"), samples::encode(&values, Dtype::F32, &shape, &options))
+    };
+    samples.map(encode).into()
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn explore(seeds: Vec<Vec<u8>>, cases: u32, check: impl Fn(&[u8]) -> bool) {
 
 #[test]
 fn each_decoder_gives_finite_values_or_an_error() {
-    let coders = [Coder::Rans, Coder::Cabac].map(Focus::Coder);
+    let coders = [Focus::Coder(Coder::Rans), Focus::Coder(Coder::Cabac), Focus::TableRans];
     for focus in Codec::ALL.iter().copied().map(Focus::Codec).chain(coders) {
         let seeds = chunk::seeds(focus);
         assert!(seeds.iter().all(|seed| Case::parse(seed, focus).check()), "{focus:?}");

@@ -9,7 +9,7 @@ use crate::harness::samples;
 pub type Refused = (&'static str, Vec<u8>, &'static str);
 
 pub fn all() -> Vec<Refused> {
-    [frames(), indexes(), claims(), codecs()].concat()
+    [frames(), indexes(), claims(), codecs(), register_rans()].concat()
 }
 
 /// A sound archive of 300 bytes that are stored as they are.
@@ -132,7 +132,7 @@ fn codecs() -> Vec<Refused> {
         Forged::of(Stream { head, chunks, ..blank }).write()
     };
     let keep_centres = |s: &mut Stream, centres: &[f32]| {
-        s.head = [&[0, 0], &samples::to_bytes(centres, Dtype::ALL[usize::from(s.dtype)])[..]].concat();
+        s.head = [&[2, 0], &samples::to_bytes(centres, Dtype::ALL[usize::from(s.dtype)])[..]].concat();
     };
     let short_frame = [&[4], &zstd::bulk::compress(&[7; 299], 1).unwrap()[..]].concat();
     vec![
@@ -169,6 +169,44 @@ fn codecs() -> Vec<Refused> {
         ("delta-changes-too-wide", delta("delta-lossless", &[1, 1, 16, 16, 1]), "changes is out of range"),
         ("delta-zeros-past-the-end", delta("delta-dual", &[2, 4, 1, 2, 0, 1]), "zeros lie outside"),
         ("delta-of-another-base", from("delta-dual", &|s| s.chunks[0][0] ^= 1), "wrong base"),
+    ]
+}
+
+/// Bit fields, as 0s and 1s in the order in which they are read. Spaces are skipped.
+fn fields(text: &str) -> Vec<u8> {
+    let bits: Vec<_> = text.bytes().filter(|&c| c != b' ').map(|c| c - b'0').collect();
+    bits.chunks(8).map(|byte| byte.iter().rfold(0, |high, bit| high << 1 | bit)).collect()
+}
+
+/// The rules of `docs/format/rans.md`.
+#[rustfmt::skip]
+fn register_rans() -> Vec<Refused> {
+    let one_value = |chunk: Vec<u8>| {
+        let (head, blank) = (vec![0, 0, 0x80, 0x3f, 2], Stream::blank(Codec::Uniform, Dtype::F32, 1, 1));
+        Forged::of(Stream { head, chunks: vec![chunk], ..blank }).write()
+    };
+    let indices = |text: &str, stream: &[u8]| one_value([&[1], &fields(text)[..], stream].concat());
+    let bytes = |text: &str| changed(plain(), |f| f.streams[0].chunks = vec![[&[1, 4], &fields(text)[..]].concat()]);
+    // No low bits, layout 0, no tables, a shift of 0 and no strays. Then three coders in their first state.
+    let (model, states) = ("1 000 0000 000 1", &[0, 0, 0, 1, 1, 1]);
+    assert_eq!(error_of(&indices(model, states)), None);
+    let ones = |count| "1".repeat(count);
+    // Each change is 0 but the last, which gives every symbol but the first 1 slot, or −1.
+    let (table, negative) = (format!("0 0000 {} 001", ones(14)), format!("0 0000 {} 01", ones(14)));
+    let one_table = format!("1 000 1000 {table} 000 1 1");
+    vec![
+        ("rans-15-classes", one_value(fields("000 1 111 00 1 0")), "too many classes"),
+        ("rans-16-low-bits", indices("0000 1 1000", &[]), "too many low bits"),
+        ("rans-unknown-layout", indices("1 111", &[]), "unknown layout"),
+        ("rans-negative-frequency", indices(&format!("1 000 1000 {negative}"), &[]), "frequency is out of range"),
+        ("rans-missing-table", indices(&format!("1 000 0100 {table} {table} 000 11"), &[]), "missing table"),
+        ("rans-stray-past-the-end", indices("1 000 0000 000 010 0000 01 0000 1", states), "stray lies outside"),
+        ("rans-state-under-256", indices(model, &[0, 0, 0, 1, 1, 0]), "state is out of range"),
+        ("rans-wrong-last-state", indices(model, &[1, 0, 0, 1, 1, 1]), "wrong state"),
+        ("rans-cut-short", indices(&one_table, states), "cut short"),
+        ("rans-byte-after-the-stream", indices(model, &[0, 0, 0, 1, 1, 1, 0]), "left over"),
+        ("rans-alphabet-past-255", bytes("11111111 10000000"), "past the last byte"),
+        ("rans-symbol-17", bytes("00000000 00000000 0000 001"), "unknown symbol"),
     ]
 }
 

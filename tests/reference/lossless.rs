@@ -1,6 +1,6 @@
 //! From `docs/format/lossless.md`.
 
-use super::{BF16, Chunk, Cursor, F32, F64, rans};
+use super::{BF16, Chunk, Cursor, F32, F64, rans, table_rans};
 
 const C64: u8 = 13;
 const C128: u8 = 14;
@@ -20,13 +20,10 @@ pub fn decode(chunk: Chunk) -> Vec<u8> {
         0 => rest.take(chunk.size).repeat(chunk.len),
         1 => planes(rest, n, w, word == F32 || word == BF16),
         2 => rice(rest, n, w),
-        3 => {
+        form @ (3 | 5) => {
             let palette: Vec<_> = (0..=rest.u8()).map(|_| rest.take(w)).collect();
-            rans::bytes(rest, n)
-                .iter()
-                .flat_map(|&index| palette[usize::from(index)])
-                .copied()
-                .collect()
+            let indices = if form == 3 { table_rans::bytes(rest, n) } else { plane(rest, n) };
+            indices.iter().flat_map(|&index| palette[usize::from(index)]).copied().collect()
         }
         4 => zstd::decode_all(rest.take(rest.0.len())).unwrap(),
         16 => super::grid::decode(rest, chunk),
@@ -53,11 +50,11 @@ fn plane(rest: &mut Cursor, n: usize) -> Vec<u8> {
     match rest.u8() {
         0 => rest.take(n).to_vec(),
         1 => vec![rest.u8(); n],
-        2 => rans::bytes(rest, n),
+        2 => table_rans::bytes(rest, n),
         3 => {
             let (base, shift) = (rest.u8(), rest.u8());
             let nibbles =
-                rans::bytes(rest, n / 2).into_iter().flat_map(|pair| [pair % 16, pair / 16]);
+                table_rans::bytes(rest, n / 2).into_iter().flat_map(|pair| [pair % 16, pair / 16]);
             let mut plane: Vec<u8> =
                 nibbles.map(|nibble| base.wrapping_add(nibble << shift)).collect();
             plane.extend(rest.take(n % 2));
@@ -69,6 +66,7 @@ fn plane(rest: &mut Cursor, n: usize) -> Vec<u8> {
             }
             plane
         }
+        4 => rans::bytes(rest, n),
         form => panic!("unknown plane form {form}"),
     }
 }

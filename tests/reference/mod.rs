@@ -11,6 +11,7 @@ pub mod dual;
 pub mod grid;
 pub mod lossless;
 pub mod rans;
+mod table_rans;
 pub mod uniform;
 
 use half::{bf16, f16};

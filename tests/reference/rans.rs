@@ -1,5 +1,7 @@
 //! `docs/format/rans.md`.
 
+use std::collections::HashMap;
+
 use super::Cursor;
 
 /// Bit fields. Bytes that follow them are read from the cursor itself.
@@ -34,13 +36,17 @@ impl<'a, 'b> Bits<'a, 'b> {
         unfold(self.unsigned())
     }
 
-    pub fn list(&mut self, len: usize) -> Vec<i64> {
+    pub fn naturals(&mut self, len: usize) -> Vec<i64> {
         let p = self.bits(4);
         let mut value = || {
             let run = (0..12).find(|_| self.flag()).unwrap_or_else(|| 12 + self.unsigned());
-            unfold((run << p) + self.bits(p))
+            (run << p) + self.bits(p)
         };
         (0..len).map(|_| value()).collect()
+    }
+
+    pub fn list(&mut self, len: usize) -> Vec<i64> {
+        self.naturals(len).into_iter().map(unfold).collect()
     }
 }
 
@@ -65,169 +71,172 @@ pub fn follow(t: &mut i32, index: i32) -> i32 {
     point
 }
 
-/// For each slot: its symbol, that one's frequency, and that one's first slot.
-type Table = Vec<(usize, u64, u64)>;
+/// Each symbol's frequency.
+type Table = [i64; 16];
 
-fn table(weights: &[f64], precision: u32) -> Table {
-    let total = f64::from(1 << precision);
-    let small = 1.5 * weights.iter().sum::<f64>() / total;
-    let ones = weights.iter().filter(|&&w| w > 0.0 && w < small).count() as f64;
-    let ratio = (total - ones) / weights.iter().filter(|&&w| w >= small).sum::<f64>();
-    let (mut slots, mut running) = (Table::new(), 0.0);
-    for (symbol, &weight) in weights.iter().enumerate() {
-        let mut frequency = u64::from(weight > 0.0);
-        if weight >= small {
-            let before = (running * ratio + 0.5).floor();
-            running += weight;
-            frequency = ((running * ratio + 0.5).floor() - before) as u64;
-        }
-        slots.extend(vec![(symbol, frequency, slots.len() as u64); frequency as usize]);
+const CONSTANT: Table = [256, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+
+fn table(bits: &mut Bits, before: &Table) -> Table {
+    let (across, changes, mut table) = (bits.flag(), bits.list(15), [0; 16]);
+    for symbol in (1..16).rev() {
+        let next = *table.get(symbol + 1).unwrap_or(&0);
+        table[symbol] = changes[symbol - 1] + if across { before[symbol] } else { next };
     }
-    assert_eq!(slots.len(), 1 << precision);
-    slots
+    table[0] = 256 - table.iter().sum::<i64>();
+    assert!(table[0] > 0 && table.iter().all(|&frequency| frequency >= 0));
+    table
 }
 
-fn listed(bits: &mut Bits, symbols: usize) -> Vec<f64> {
-    let (first, count) = (bits.bits(8) as usize, bits.bits(8) as usize + 1);
-    let (changes, mut weights) = (bits.list(count), vec![0.0; symbols]);
-    for i in 0..count {
-        weights[first + i] = changes[..=i].iter().sum::<i64>().pow(2) as f64;
+/// Each stray's value, by its place.
+fn strays(bits: &mut Bits) -> HashMap<usize, i64> {
+    let (count, mut next) = (bits.unsigned() as usize, 0);
+    if count == 0 {
+        return HashMap::new();
     }
-    weights
+    let place = |gap: i64| {
+        next += gap as usize + 1;
+        next - 1
+    };
+    bits.naturals(count).into_iter().map(place).zip(bits.list(count)).collect()
 }
 
-/// The `lead` and `raw` of a symbol's bucket.
-fn bucket(symbol: usize) -> (u64, u64) {
-    let c = symbol.abs_diff(80) as u64;
-    let raw = (c / 4).saturating_sub(1);
-    (c - 4 * raw, raw)
-}
+/// A coder's state.
+struct Coder(i64);
 
-fn shaped(bits: &mut Bits, odd: bool) -> Vec<f64> {
-    let (shape, positive) = (bits.bits(4) as usize, bits.bits(8));
-    let negative = positive + bits.signed();
-    let n = [8, 256, 24, 12, 6, 4, 3, 2, 3, 6, 12, 256, 256, 12, 6, 3_u32][shape];
-    let mut weights = vec![0.0; 160];
-    for (symbol, weight) in weights.iter_mut().enumerate().skip(1) {
-        let (lead, raw) = bucket(symbol);
-        let (width, scale) = (f64::from(1 << raw), if symbol < 80 { negative } else { positive });
-        let z = ((lead as f64 + 0.5) * width - if odd { 1.0 } else { 0.5 }) / e(scale - 8);
-        let g = match shape {
-            0 => z * z * z,
-            1..=7 => z * z,
-            8..=11 => z * z.sqrt(),
-            _ => z,
-        };
-        let mut v = 1.0 + g / f64::from(n);
-        if n.is_multiple_of(3) {
-            v = v * v * v;
-        }
-        for _ in 0..n.trailing_zeros() {
-            v *= v;
-        }
-        *weight = if v > f64::from(1 << 30) { 0.0 } else { width / v };
+impl Coder {
+    fn all(n: usize, stream: &mut Cursor) -> Vec<Self> {
+        let count = 3 * lanes(n);
+        let pairs = stream.take(count).iter().zip(stream.take(count));
+        pairs.map(|(&low, &high)| Self(i64::from(low) + 256 * i64::from(high))).collect()
     }
-    weights[80] = if odd { 0.5 } else { 1.0 };
-    for (symbols, unit) in [(vec![79, 81], 2), ((0..80).collect(), 1), (vec![80], 2)] {
-        let factor = e(unit * bits.signed());
-        symbols.into_iter().for_each(|symbol| weights[symbol] *= factor);
-    }
-    weights
-}
 
-fn index_table(bits: &mut Bits, odd: bool) -> Table {
-    let mut weights = if bits.flag() { listed(bits, 160) } else { shaped(bits, odd) };
-    let rare = weights.iter().sum::<f64>() / 8192.0;
-    weights[0] = rare;
-    for symbol in 1..160 {
-        if weights[symbol] < rare {
-            weights[0] += weights[symbol];
-            weights[symbol] = 0.0;
+    fn refill(&mut self, stream: &mut Cursor) {
+        if self.0 < 256 {
+            self.0 = 256 * self.0 + i64::from(stream.u8());
         }
     }
-    table(&weights, 11)
-}
 
-struct Lane(u64);
-
-impl Lane {
-    fn all(count: usize, stream: &mut Cursor) -> Vec<Self> {
-        (0..count).map(|_| Self(stream.uint(4))).collect()
-    }
-
-    fn pop(&mut self, table: &Table) -> usize {
-        let (high, slot) = (self.0 / table.len() as u64, self.0 % table.len() as u64);
-        let (symbol, frequency, first) = table[slot as usize];
-        self.0 = frequency * high + slot - first;
+    fn pop(&mut self, table: &Table, stream: &mut Cursor) -> usize {
+        let (mut symbol, mut offset) = (0, self.0 % 256);
+        while offset >= table[symbol] {
+            offset -= table[symbol];
+            symbol += 1;
+        }
+        self.0 = table[symbol] * (self.0 / 256) + offset;
+        self.refill(stream);
         symbol
     }
 
-    /// Takes `count` bits, and refills.
-    fn take(&mut self, count: u64, words: &mut Cursor) -> u64 {
+    fn take(&mut self, count: i64, stream: &mut Cursor) -> i64 {
         let bits = self.0 % (1 << count);
         self.0 >>= count;
-        if self.0 < 1 << 16 {
-            self.0 = (self.0 << 16) + words.uint(2);
-        }
+        self.refill(stream);
         bits
     }
 }
 
 pub fn bytes(rest: &mut Cursor, n: usize) -> Vec<u8> {
-    match rest.u8() {
-        0 => return rest.take(n).to_vec(),
-        1 => return vec![rest.u8(); n],
-        form => assert_eq!(form, 2),
+    let bits = &mut Bits::new(rest);
+    let (first, count) = (bits.bits(8), bits.bits(8) as usize + 1);
+    let (mut buckets, mut symbol) = (vec![Vec::new(); 17], 16);
+    for (byte, change) in (first..).zip(bits.list(count)) {
+        symbol += change;
+        buckets[symbol as usize].push(byte as u8);
     }
-    let table = table(&listed(&mut Bits::new(rest), 256), 12);
-    let tail = rest.take(n % lanes(n));
-    let (mut states, mut out) = (Lane::all(lanes(n), rest), Vec::new());
-    for i in 0..n - tail.len() {
-        let lane = &mut states[i % lanes(n)];
-        out.push(lane.pop(&table) as u8);
-        lane.take(0, rest);
+    let mut by_rank = buckets[..16].concat();
+    by_rank.resize(256, 0);
+    let (table, strays) = (table(bits, &CONSTANT), strays(bits));
+
+    let (mut coders, mut out) = (Coder::all(n, rest), Vec::new());
+    while out.len() < n {
+        let round = coders.iter_mut().take(n - out.len());
+        let symbols: Vec<_> = round.map(|coder| coder.pop(&table, rest)).collect();
+        for (coder, symbol) in coders.iter_mut().zip(symbols) {
+            let raw = coder.take(buckets[symbol].len().next_power_of_two().ilog2().into(), rest);
+            let before: usize = buckets[..symbol].iter().map(Vec::len).sum();
+            out.push(by_rank[(before + raw as usize) % 256]);
+        }
     }
-    assert!(states.iter().all(|lane| lane.0 == 1 << 16));
-    [&out, tail].concat()
+    assert!(coders.iter().all(|coder| coder.0 == 256));
+    strays.into_iter().for_each(|(place, byte)| out[place] = byte as u8);
+    out
+}
+
+/// For each symbol from 1 on: its sign, or 0 if it has both, its first distance, and its width.
+fn buckets(layout: i64) -> Vec<(i64, i64, i64)> {
+    let side = |sign: i64, edges: &[i64]| -> Vec<_> {
+        edges.windows(2).map(|pair| (sign, pair[0], (pair[1] - pair[0]).ilog2().into())).collect()
+    };
+    let bell = &[0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 24, 32, 48];
+    let (eight, seven) = (&[0, 1, 2, 3, 4, 6, 8, 12, 16], &[0, 1, 2, 3, 4, 6, 8, 16]);
+    match layout {
+        0 => side(0, bell),
+        1 => side(0, &[0, 1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96]),
+        2 => side(0, &[0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32]),
+        3 => side(1, bell),
+        4 => side(-1, bell),
+        5 => [side(1, eight), side(-1, seven)].concat(),
+        6 => [side(1, seven), side(-1, eight)].concat(),
+        _ => panic!("unknown layout {layout}"),
+    }
 }
 
 /// The point of each value, given each one's class out of `count`.
 pub fn points(run: &[u8], classes: &[usize], count: usize, trellis: bool) -> Vec<i32> {
-    let (rest, lanes) = (&mut Cursor(run), lanes(classes.len()));
-    let (bits, quantizers) = (&mut Bits::new(rest), if trellis { 2 } else { 1 });
-    let tables: Vec<_> = (0..count * quantizers)
-        .map(|context| bits.flag().then(|| index_table(bits, context % quantizers == 1)))
-        .collect();
-    let mut escaped = Cursor(rest.bytes());
-    let (mut states, mut t, mut out) = (Lane::all(lanes, rest), vec![0; lanes], Vec::new());
-    while out.len() < classes.len().next_multiple_of(lanes) {
-        let mut started = Vec::new();
-        for i in out.len()..out.len() + lanes.min(16) {
-            let context = classes.get(i).unwrap_or(&0) * quantizers + t[i % lanes] as usize % 2;
-            let symbol = match states[i % lanes].pop(tables[context].as_ref().unwrap()) {
-                0 => escaped.u8().into(),
-                symbol => symbol,
-            };
-            started.push((
-                i % lanes,
-                symbol,
-                states[i % lanes].take(bucket(symbol).1.min(5), rest),
-            ));
+    let (rest, n) = (&mut Cursor(run), classes.len());
+    let bits = &mut Bits::new(rest);
+    let low_bits = bits.unsigned() as usize;
+    let follows = trellis && low_bits == 0;
+    let (buckets, mut tables) = (buckets(bits.bits(3)), vec![CONSTANT]);
+    for before in 0..bits.bits(4) as usize {
+        tables.push(table(bits, &tables[before]));
+    }
+    let number_bits = tables.len().next_power_of_two().ilog2().into();
+    let class = |_| {
+        let shift = bits.bits(3);
+        let own = (0..=usize::from(follows)).map(|_| tables[bits.bits(number_bits) as usize]);
+        (shift, own.collect())
+    };
+    let models: Vec<(i64, Vec<Table>)> = (0..count).map(class).collect();
+    let strays = strays(bits);
+    let planes = rest.take(2 * low_bits * n.div_ceil(16));
+
+    let (mut coders, mut t, mut out) = (Coder::all(n, rest), vec![0; lanes(n)], Vec::new());
+    while out.len() < n {
+        // No index of a round can change a quantizer within it, so zeros stand in for them.
+        let (mut ahead, mut round) = (t.clone(), Vec::new());
+        for (i, coder) in (out.len()..n).zip(&mut coders) {
+            let ((shift, tables), t) = (&models[classes[i]], &mut ahead[i % lanes(n)]);
+            let table = if strays.contains_key(&i) { &CONSTANT } else { &tables[*t as usize % 2] };
+            let bucket = coder.pop(table, rest).checked_sub(1).map(|number| buckets[number]);
+            let bucket = bucket.map(|(sign, first, width)| (sign, first << shift, width + shift));
+            round.push((bucket, bucket.map_or(0, |(sign, _, width)| width + i64::from(sign == 0))));
+            follow(t, 0);
         }
-        for (lane, symbol, low) in started {
-            let (lead, raw) = bucket(symbol);
-            let high = states[lane].take(raw.saturating_sub(5), rest);
-            let index =
-                ((lead << raw) + (high << 5) + low) as i32 * if symbol < 80 { -1 } else { 1 };
-            out.push(if trellis { follow(&mut t[lane], index) } else { index });
+        let lows = coders.iter_mut().zip(&round).map(|(coder, own)| coder.take(own.1.min(8), rest));
+        let lows: Vec<_> = lows.collect();
+        for ((coder, (bucket, raw_bits)), low) in coders.iter_mut().zip(round).zip(lows) {
+            let raw = low + 256 * coder.take((raw_bits - 8).max(0), rest);
+            let index = bucket.map_or(0, |(sign, first, _)| match sign {
+                0 => (1 - raw % 2 * 2) * (1 + first + raw / 2),
+                _ => sign * (1 + first + raw),
+            }) as i32;
+            let stray = strays.get(&out.len()).map(|&point| point as i32);
+            let index_of_stray = stray.map(|point| (point.abs() + 1) / 2);
+            let t = &mut t[out.len() % lanes(n)];
+            let point = if follows { follow(t, index_of_stray.unwrap_or(index)) } else { index };
+            out.push(stray.unwrap_or(point));
         }
     }
-    assert!(states.iter().all(|lane| lane.0 == 1 << 16));
-    assert!(rest.0.is_empty() && escaped.0.is_empty());
-    out.truncate(classes.len());
-    out
-}
+    assert!(coders.iter().all(|coder| coder.0 == 256) && rest.0.is_empty());
 
-pub fn plain_indices(run: &[u8], n: usize) -> Vec<i32> {
-    points(run, &vec![0; n], 1, false)
+    let mut t = vec![0; lanes(n)];
+    for (i, value) in out.iter_mut().enumerate().filter(|_| low_bits > 0) {
+        for plane in planes.chunks(2).skip(i / 16 * low_bits).take(low_bits) {
+            *value = value.wrapping_mul(2) + i32::from(plane[i % 16 / 8] >> (i % 8) & 1);
+        }
+        let index = value.wrapping_sub(1 << (low_bits - 1));
+        *value = if trellis { follow(&mut t[i % lanes(n)], index) } else { index };
+    }
+    out
 }

@@ -1,7 +1,7 @@
 //! `docs/format/uniform.md`.
 
 use super::rans::{self, Bits, e};
-use super::{Chunk, Cursor, cabac};
+use super::{Chunk, Cursor, cabac, table_rans};
 
 fn logs(bits: &mut Bits, count: usize) -> Vec<i64> {
     if !bits.flag() {
@@ -70,8 +70,10 @@ pub fn decode(chunk: Chunk) -> Vec<f32> {
         }
     }
     let points = match coder {
-        0 => rans::points(rest.0, &classes, count as usize, trellis),
-        _ => cabac_points(rest.0, &classes, shift, trellis),
+        0 => table_rans::points(rest.0, &classes, count as usize, trellis),
+        1 => cabac_points(rest.0, &classes, shift, trellis),
+        2 => rans::points(rest.0, &classes, count as usize, trellis),
+        _ => panic!("unknown coder {coder}"),
     };
 
     let mut values: Vec<f32> = points.into_iter().map(|point| point as f32).collect();

@@ -2,22 +2,25 @@
 
 use super::head::Head;
 use crate::codec::{Decoder, Output};
+use crate::entropy::Bitstream;
 use crate::tensor::Layout;
 use crate::{Dtype, Error, Result};
 
 pub(crate) struct CodebookDecoder {
     head: Head,
+    bitstream: Bitstream,
     dtype: Dtype,
 }
 
 impl CodebookDecoder {
     pub fn new(head: &[u8], layout: Layout) -> Result<Self> {
-        Ok(Self { head: Head::read(head, layout.dtype)?, dtype: layout.dtype })
+        let (head, bitstream) = Head::read(head, layout.dtype)?;
+        Ok(Self { head, bitstream, dtype: layout.dtype })
     }
 
     fn look_up<const SIZE: usize>(&self, chunk: &[u8], out: &mut [u8]) -> Result<()> {
         let (centres, out) = (self.head.centres.as_chunks::<SIZE>().0, out.as_chunks_mut().0);
-        self.head.coder.decode(chunk, out.len(), &mut |start, indices| {
+        self.bitstream.decode(chunk, out.len(), &mut |start, indices| {
             let origin = self.head.origin as i32;
             for (out, index) in out[start..].iter_mut().zip(indices) {
                 let Some(centre) = centres.get(index.wrapping_add(origin) as usize) else {

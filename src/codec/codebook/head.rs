@@ -5,7 +5,7 @@ use bytemuck::cast_slice;
 use super::MOST_CLUSTERS;
 use crate::common::error::require;
 use crate::common::wire::{Put, Reader};
-use crate::entropy::Coder;
+use crate::entropy::{Bitstream, Coder};
 use crate::tensor::convert::{convert, widen};
 use crate::{Dtype, Result};
 
@@ -19,15 +19,15 @@ pub(super) struct Head {
 
 impl Head {
     pub fn write(&self) -> Vec<u8> {
-        let mut bytes = vec![self.coder as u8];
+        let mut bytes = vec![self.coder.bitstream() as u8];
         bytes.put_varint(self.origin as u64);
         bytes.extend(&self.centres);
         bytes
     }
 
-    pub fn read(bytes: &[u8], dtype: Dtype) -> Result<Self> {
+    pub fn read(bytes: &[u8], dtype: Dtype) -> Result<(Self, Bitstream)> {
         let mut reader = Reader(bytes);
-        let coder = Coder::from_id(reader.fixed()?)?;
+        let bitstream = Bitstream::from_code(reader.fixed()?)?;
         let origin = reader.varint()?;
         let count = reader.0.len() / dtype.size();
         require(count <= MOST_CLUSTERS, "a codebook has too many centres")?;
@@ -36,7 +36,8 @@ impl Head {
         reader.finish()?;
         let finite = widen(dtype, centres).iter().all(|centre| centre.is_finite());
         require(finite, "a codebook has a centre that is not finite")?;
-        Ok(Self { coder, origin: origin as usize, centres: centres.to_vec() })
+        let (coder, origin) = (bitstream.coder(), origin as usize);
+        Ok((Self { coder, origin, centres: centres.to_vec() }, bitstream))
     }
 }
 

@@ -5,6 +5,7 @@ mod grid;
 mod palette;
 mod plane;
 mod planes;
+mod released;
 mod rice;
 #[cfg(test)]
 mod tests;
@@ -21,8 +22,10 @@ use crate::{Dtype, Error, Result};
 const CONSTANT: u8 = 0;
 const PLANES: u8 = 1;
 const RICE: u8 = 2;
-const PALETTE: u8 = 3;
+/// It is only read.
+const RELEASED_PALETTE: u8 = 3;
 const ZSTD: u8 = 4;
+const PALETTE: u8 = 5;
 const GRID: u8 = 16;
 
 /// Up to this many words, rANS tables and states cost more than they save over a Rice code.
@@ -190,7 +193,9 @@ impl Decoder for Lossless {
             PLANES => planes::decode(self.word, reader, out.bytes),
             GRID => grid::decode(self.dtype, reader, out.bytes),
             RICE => rice::decode(self.word, reader, out.bytes),
-            PALETTE => palette::decode(self.word, reader, out.bytes),
+            form @ (PALETTE | RELEASED_PALETTE) => {
+                palette::decode(self.word, form == RELEASED_PALETTE, reader, out.bytes)
+            }
             ZSTD => {
                 let len = zstd::bulk::decompress_to_buffer(reader.0, out.bytes).ok();
                 require(

@@ -5,16 +5,16 @@ use super::head::Head;
 use super::kernels::{self, KERNEL};
 use super::transform::Transform;
 use super::zeros::Zeros;
+use crate::Result;
 use crate::codec::{Decoder, Output};
 use crate::entropy::bits::BitReader;
-use crate::entropy::{BLOCK, Receiver};
+use crate::entropy::{BLOCK, Bitstream, Receiver};
 use crate::simd::LANES;
 use crate::tensor::Layout;
-use crate::{Coder, Result};
 
 pub(crate) struct UniformDecoder {
     size: usize,
-    coder: Coder,
+    bitstream: Bitstream,
     lists_zeros: bool,
     transform: Transform,
     columns: Columns,
@@ -22,10 +22,10 @@ pub(crate) struct UniformDecoder {
 
 impl UniformDecoder {
     pub fn new(head: &[u8], layout: Layout) -> Result<Self> {
-        let head = Head::read(head, layout)?;
+        let (head, bitstream) = Head::read(head, layout)?;
         Ok(Self {
             size: layout.dtype.size(),
-            coder: head.coder,
+            bitstream,
             lists_zeros: head.moves_zeros(),
             transform: Transform::new(&head, layout),
             columns: Columns::new(&head, layout),
@@ -44,7 +44,7 @@ impl Decoder for UniformDecoder {
         let classes = Classes::read(&self.columns, start, len, &mut bits)?;
         let (contexts, waiting) = (classes.contexts(), [0.0; KERNEL]);
         let mut writer = Writer { decoder: self, classes, start, done: 0, waiting, out: out.bytes };
-        self.coder.decode_in(contexts, bits.rest().0, len, &mut writer)?;
+        self.bitstream.decode_in(contexts, bits.rest().0, len, &mut writer)?;
         for run in zeros.0 {
             writer.out[run.start * self.size..run.end * self.size].fill(0);
         }
@@ -72,6 +72,16 @@ impl Receiver for Writer<'_> {
     fn destination(&self, start: usize) -> &[u8] {
         let rest = &self.out[start * self.decoder.size..];
         &rest[..rest.len().min(BLOCK * self.decoder.size)]
+    }
+
+    fn short_points(&mut self, start: usize, points: &[i16], len: usize) -> bool {
+        let UniformDecoder { size, transform, .. } = self.decoder;
+        if !transform.kernels {
+            let out = &mut self.out[start * size..][..len * size];
+            transform.backward(self.start + start as u64, points, out);
+            self.done += len;
+        }
+        !transform.kernels
     }
 
     fn points(&mut self, start: usize, points: &mut [f32], len: usize) -> Result<()> {

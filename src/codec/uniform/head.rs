@@ -6,9 +6,9 @@ use super::kernels::KERNEL;
 use super::logarithms::{FACTOR_RANGE, Logarithms, SCALE_RANGE};
 use crate::common::error::require;
 use crate::common::wire::{Put, Reader};
-use crate::entropy::INDEX_LIMIT;
 use crate::entropy::bits::{BitReader, BitWriter};
 use crate::entropy::math::exp2_eighths;
+use crate::entropy::{Bitstream, INDEX_LIMIT};
 use crate::tensor::Layout;
 use crate::{Coder, Result};
 
@@ -63,7 +63,7 @@ impl Head {
         let mut out = Vec::new();
         out.put_fixed(self.step);
         let mut bits = BitWriter::new(&mut out);
-        bits.bits(self.coder as u32, CODER_BITS);
+        bits.bits(self.coder.bitstream() as u32, CODER_BITS);
         bits.flag(self.trellis);
         bits.flag(self.kernels);
         for logarithms in [&self.row_factors, &self.column_factors, &self.column_scales] {
@@ -77,15 +77,16 @@ impl Head {
         out
     }
 
-    pub fn read(bytes: &[u8], layout: Layout) -> Result<Self> {
+    pub fn read(bytes: &[u8], layout: Layout) -> Result<(Self, Bitstream)> {
         let mut reader = Reader(bytes);
         let step: f32 = reader.fixed()?;
         require(step > 0.0 && step.is_finite(), "a step is not positive and finite")?;
         let (rows, columns) = (layout.len / layout.row_len, layout.row_len);
         let mut bits = BitReader::new(reader.0);
+        let bitstream = Bitstream::from_code(bits.bits(CODER_BITS)? as u8)?;
         let mut head = Self {
             step,
-            coder: Coder::from_id(bits.bits(CODER_BITS)? as u8)?,
+            coder: bitstream.coder(),
             trellis: bits.flag()?,
             kernels: bits.flag()?,
             row_factors: Logarithms::read(&mut bits, rows, FACTOR_RANGE)?,
@@ -101,6 +102,6 @@ impl Head {
         let fits = (head.column_scales.is_none() || has_columns(layout))
             && (!head.kernels || columns.is_multiple_of(KERNEL as u64));
         require(fits, "a tensor's coding does not fit its shape")?;
-        bits.rest().finish().map(|()| head)
+        bits.rest().finish().map(|()| (head, bitstream))
     }
 }

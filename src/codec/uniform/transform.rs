@@ -22,6 +22,8 @@ pub(super) struct Transform {
     steps: Vec<f32>,
     factors: Option<Vec<f32>>,
     means: Option<Vec<f32>>,
+    /// The largest magnitude that a point of 16 bits can have in its column, in steps.
+    reach: f32,
     pub kernels: bool,
 }
 
@@ -31,6 +33,12 @@ impl Transform {
             |factor| ((f64::from(head.step) * factor) as f32).clamp(f32::from_bits(1), f32::MAX);
         let plain =
             head.row_factors.is_none() && head.column_factors.is_none() && head.means.is_none();
+        let factors = head.column_factors.as_ref().map(|all| by_column(all.powers(|f| f as f32)));
+        let means = head.means.as_ref().map(|means| by_column(means.iter()));
+        let largest = |all: &Option<Vec<f32>>| {
+            let bits = all.iter().flatten().map(|value| value.abs().to_bits());
+            f32::from_bits(bits.fold(1_f32.to_bits(), u32::max))
+        };
         Self {
             dtype: layout.dtype,
             row_len: if plain { layout.len } else { layout.row_len },
@@ -38,11 +46,9 @@ impl Transform {
                 .row_factors
                 .as_ref()
                 .map_or(vec![head.step], |rows| rows.powers(step).collect()),
-            factors: head
-                .column_factors
-                .as_ref()
-                .map(|logarithms| by_column(logarithms.powers(|f| f as f32))),
-            means: head.means.as_ref().map(|means| by_column(means.iter())),
+            reach: (largest(&means) - f32::from(i16::MIN)) * largest(&factors),
+            factors,
+            means,
             kernels: head.kernels,
         }
     }
@@ -82,9 +88,9 @@ impl Transform {
     }
 
     /// Undoes [`Self::forward`] but for the kernels. `values` is longer than `out` by a vector.
-    pub fn backward(&self, start: u64, values: &[f32], out: &mut [u8]) {
+    pub fn backward<P: Point>(&self, start: u64, values: &[P], out: &mut [u8]) {
         with_float!(self.dtype, T => {
-            simd::run(Backward::<T> { transform: self, start, values, out, float: PhantomData });
+            simd::run(Backward::<T, P> { transform: self, start, values, out, float: PhantomData });
         });
     }
 }
@@ -141,15 +147,40 @@ impl<T: Float> Kernel for Forward<'_, T> {
     }
 }
 
-struct Backward<'a, T> {
+/// A type in which an entropy coder hands over points.
+pub(super) trait Point: Sized {
+    const IS_SHORT: bool;
+
+    fn load<S: Simd>(s: S, points: &[Self; LANES]) -> S::F32;
+}
+
+impl Point for f32 {
+    const IS_SHORT: bool = false;
+
+    #[inline(always)]
+    fn load<S: Simd>(s: S, points: &[f32; LANES]) -> S::F32 {
+        s.load(points)
+    }
+}
+
+impl Point for i16 {
+    const IS_SHORT: bool = true;
+
+    #[inline(always)]
+    fn load<S: Simd>(s: S, points: &[i16; LANES]) -> S::F32 {
+        s.to_f32(s.widen_i16(*points))
+    }
+}
+
+struct Backward<'a, T, P> {
     transform: &'a Transform,
     start: u64,
-    values: &'a [f32],
+    values: &'a [P],
     out: &'a mut [u8],
     float: PhantomData<T>,
 }
 
-impl<T: Float> Kernel for Backward<'_, T> {
+impl<T: Float, P: Point> Kernel for Backward<'_, T, P> {
     type Output = ();
 
     #[inline(always)]
@@ -160,19 +191,45 @@ impl<T: Float> Kernel for Backward<'_, T> {
             let (factors, means) = transform.columns(column, values.len());
             // The last vector runs into the next segment, which then overwrites it.
             let out = &mut out[values.start * T::SIZE..];
-            for (number, value) in vectors(all, values.start, values.len()).iter().enumerate() {
-                let mut value = s.load(value);
-                if let Some(means) = means {
-                    value = s.add(value, s.load(&means[number]));
+            let points = vectors(all, values.start, values.len());
+            macro_rules! weights {
+                ($number:expr, $means:expr, $factors:expr) => {{
+                    let mut value = P::load(s, &points[$number]);
+                    if let Some(means) = $means {
+                        value = s.add(value, s.load(&means[$number]));
+                    }
+                    if let Some(factors) = $factors {
+                        value = s.mul(value, s.load(&factors[$number]));
+                    }
+                    s.mul(value, step)
+                }};
+            }
+            let whole = points.len().min(out.len() / T::VECTOR);
+            let outs = (0..whole).zip(out.chunks_exact_mut(T::VECTOR));
+            let is_usual =
+                P::IS_SHORT && means.is_none() && transform.reach * transform.step(row) < T::MAX;
+            // The usual cases have loops of their own, with no branch and nothing to saturate.
+            const NONE: Vectors<'_> = None;
+            match factors {
+                None if is_usual => {
+                    for (at, out) in outs {
+                        T::store(s, weights!(at, NONE, NONE), out, 0);
+                    }
                 }
-                if let Some(factors) = factors {
-                    value = s.mul(value, s.load(&factors[number]));
+                Some(factors) if is_usual => {
+                    for (at, out) in outs {
+                        T::store(s, weights!(at, NONE, Some(factors)), out, 0);
+                    }
                 }
-                let weight = T::saturate(s, s.mul(value, step));
-                match number < out.len() / T::VECTOR {
-                    true => T::store(s, weight, out, number),
-                    false => T::store_partial(s, weight, &mut out[number * T::VECTOR..]),
+                _ => {
+                    for (at, out) in outs {
+                        T::store(s, T::saturate(s, weights!(at, means, factors)), out, 0);
+                    }
                 }
+            }
+            if whole < points.len() {
+                let last = T::saturate(s, weights!(whole, means, factors));
+                T::store_partial(s, last, &mut out[whole * T::VECTOR..]);
             }
         }
     }

@@ -145,9 +145,9 @@ impl Simd for Portable {
             cast(entries)
         };
         deal_words(mask: I, a: I, words: &[u8; 32]) -> (I, usize) = words::deal(mask, a, words);
-        collect_words(mask: I, a: I, words: &mut [u16; LANES]) -> usize = words::collect(mask, a, words);
 
         widen_u8(a: wide::u8x16) -> I = cast(u32x16::from(u16x16::from(a)));
+        widen_i16(a: [i16; LANES]) -> I = i32x16::from_i16x16(cast(a));
         upper_u8(a: I) -> [u8; LANES] = {
             let [low, high]: [i32x8; 2] = cast(cast::<I, u32x16>(a) >> 24_u32);
             let narrow = i16x8::from_i32x8_saturate;

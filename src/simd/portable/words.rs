@@ -1,4 +1,4 @@
-//! Moving 16-bit words between a stream and some of a vector's lanes, four lanes at a time.
+//! Dealing 16-bit words from a stream to some of a vector's lanes, four lanes at a time.
 
 use std::hint::assert_unchecked;
 
@@ -16,21 +16,17 @@ struct Sources {
     count: u8,
 }
 
-static DEAL: [Sources; 16] = Sources::table(false);
-static COLLECT: [Sources; 16] = Sources::table(true);
+static DEAL: [Sources; 16] = Sources::table();
 
 impl Sources {
-    const fn table(collect: bool) -> [Self; 16] {
+    const fn table() -> [Self; 16] {
         let mut table = [Self { places: [0; 4], count: 0 }; 16];
         let mut at = 0;
         while at < 16 * 4 {
             let (mask, lane) = (at / 4_usize, at % 4);
             let Self { places, count } = &mut table[mask];
             if mask >> lane & 1 == 1 {
-                match collect {
-                    true => places[*count as usize + 4 - mask.count_ones() as usize] = lane as u8,
-                    false => places[lane] = *count,
-                }
+                places[lane] = *count;
                 *count += 1;
             }
             at += 1;
@@ -39,8 +35,8 @@ impl Sources {
     }
 
     #[inline(always)]
-    fn of(table: &[Self; 16], mask: i32x4) -> &Self {
-        &table[mask.to_bitmask() as usize % 16]
+    fn of(mask: i32x4) -> &'static Self {
+        &DEAL[mask.to_bitmask() as usize % 16]
     }
 
     #[inline(always)]
@@ -64,26 +60,11 @@ pub(super) fn deal(mask: i32x16, a: i32x16, words: &[u8; 32]) -> (i32x16, usize)
     let words: &[[u8; 2]; LANES] = cast_ref(words);
     let (mut dealt, mut total) = (cast::<_, [u16x8; 4]>(a << 16_u32), 0);
     for (dealt, mask) in dealt.iter_mut().zip(cast::<_, [i32x4; 4]>(mask)) {
-        let sources = Sources::of(&DEAL, mask);
+        let sources = Sources::of(mask);
         let word = |lane| u16::from_le_bytes(words[total..][sources.place(lane)]);
         *dealt = dealt.replace_const::<0>(word(0)).replace_const::<2>(word(1));
         *dealt = dealt.replace_const::<4>(word(2)).replace_const::<6>(word(3));
         total += sources.count();
     }
     (mask.select(cast(dealt), a), total)
-}
-
-/// [`Simd::collect_words`](crate::simd::Simd::collect_words).
-#[inline(always)]
-pub(super) fn collect(mask: i32x16, a: i32x16, words: &mut [u16; LANES]) -> usize {
-    let mut total = 0;
-    for (a, mask) in cast_ref::<_, [[i32; 4]; 4]>(&a).iter().zip(cast::<_, [i32x4; 4]>(mask)).rev()
-    {
-        let sources = Sources::of(&COLLECT, mask);
-        for word in 0..4 {
-            words[12 - total + word] = a[sources.place(word)] as u16;
-        }
-        total += sources.count();
-    }
-    total
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use super::{RANGE, SHIFT_BITS};
 use crate::codec::uniform::logarithms::{MISMATCH, SCALE_RANGE};
-use crate::entropy::MOST_CLASSES;
 use crate::entropy::math::ROUNDING_DIVISOR;
+use crate::entropy::rans::MOST_CLASSES;
 
 /// A value's class is its scale less `lowest`, over `1 << shift`, clamped to the `count` classes.
 #[derive(Clone, Copy)]

@@ -45,14 +45,15 @@ pub(super) struct Columns {
     trellis: bool,
     /// The coder learns the scale of a row as it goes, and rows are long enough for that.
     learns_rows: bool,
-    /// In eighths of an octave, and followed by a [`STRIP`] of zeros.
-    scales: Option<Vec<i16>>,
+    /// In eighths of an octave above −[`SCALE_RANGE`], and followed by a [`STRIP`] of zeros.
+    scales: Option<Vec<u8>>,
 }
 
 impl Columns {
     pub fn new(head: &Head, layout: Layout) -> Self {
-        let padded =
-            |all: &Logarithms| all.iter().map(|scale| scale as i16).chain([0; STRIP]).collect();
+        let padded = |all: &Logarithms| {
+            all.iter().map(|scale| (scale + SCALE_RANGE) as u8).chain([0; STRIP]).collect()
+        };
         let scales = head.column_scales.as_ref().map(padded);
         let row_len = if has_columns(layout) { layout.row_len } else { RUN };
         let learns_rows = head.coder == Coder::Cabac && row_len >= LEARNED_ROW;
@@ -91,8 +92,10 @@ impl<'a> Classes<'a> {
             (None, None) => Division::NONE,
             (rows, scales) => {
                 let scales = scales.iter().flat_map(|scales| &scales[..scales.len() - STRIP]);
-                let (rows, scales) =
-                    (rows.iter().flat_map(Logarithms::iter), scales.map(|&scale| scale.into()));
+                let (rows, scales) = (
+                    rows.iter().flat_map(Logarithms::iter),
+                    scales.map(|&scale| i32::from(scale) - SCALE_RANGE),
+                );
                 Division::cheapest(rows, scales, len, active, columns.trellis)
             }
         };
@@ -153,17 +156,22 @@ impl<'a> Classes<'a> {
 fn fill(classes: &Classes<'_>, at: usize, out: &mut [u8]) {
     let (row_len, columns) = (classes.columns.row_len, classes.columns.scales.as_deref());
     let Division { count, lowest, shift } = classes.division;
-    // The remainder changes nothing, but tells the compiler that the shift fits a word.
+    // The remainder changes nothing, but tells the compiler that the shift fits a byte.
     let shift = shift % 8;
-    let (first_row, last) = (classes.start / row_len, count as i16 - 1);
+    let (first_row, last) = (classes.start / row_len, count as u8 - 1);
     for Segment { row, column, values } in
         Segments::new(row_len, classes.start + at as u64, out.len())
     {
         let row = classes.rows.as_ref().map_or(0, |rows| rows.get((row - first_row) as usize));
-        let row = (row - lowest) as i16;
-        let class = |column: i16| (((row + column) >> shift).max(0).min(last)) as u8;
+        // The row's whole classes are added after the shift, so that every sum fits a byte.
+        let row = row - lowest - SCALE_RANGE;
+        let (whole, part) = (row >> shift, (row & ((1 << shift) - 1)) as u8);
+        let [up, down] = [whole, -whole].map(|classes| classes.clamp(0, u8::MAX.into()) as u8);
+        let class = |column: u8| {
+            (column.wrapping_add(part) >> shift).saturating_add(up).saturating_sub(down).min(last)
+        };
         let Some(columns) = columns else {
-            out[values].fill(class(0));
+            out[values].fill(class(SCALE_RANGE as u8));
             continue;
         };
         // Whole strips need no remainder loop. The next segment overwrites what runs into it.

@@ -1,17 +1,10 @@
-//! Probability models for the rANS coder: which symbols there are, and how their frequencies are
-//! chosen and stored. Nothing here knows how the coder works.
+//! From a stored distribution to its frequencies.
 
-pub(super) mod buckets;
-mod listed;
-mod shaped;
-
-use buckets::{ESCAPE, SYMBOLS};
-pub(super) use listed::Listed;
-use shaped::Shaped;
-
-use super::bits::{BitReader, BitWriter};
-use super::math::log2;
+use super::buckets::{ESCAPE, SYMBOLS};
+use super::listed::Listed;
+use super::shaped::Shaped;
 use crate::Result;
+use crate::entropy::bits::BitReader;
 
 /// The frequencies of an index table sum to 2 to this power.
 pub(super) const INDEX_PRECISION: u32 = 11;
@@ -45,36 +38,6 @@ pub(super) enum IndexModel {
 pub(super) type IndexTable = [u16; SYMBOLS];
 
 impl IndexModel {
-    /// The model that codes itself and `counts` in the fewest bits, and its table. `odd` says
-    /// that the indices come from a trellis's odd quantizer.
-    pub fn fit(counts: &[u32; SYMBOLS], odd: bool) -> (Self, IndexTable) {
-        let price = |model: Self, own_bits: u64| {
-            let table = model.table(odd);
-            (own_bits as f64 + coded_bits(counts, &table), model, table)
-        };
-        let shaped = Shaped::fit(counts, odd);
-        let mut best = price(Self::Shaped(shaped), shaped.stored_bits());
-        // A list takes three bits or more a symbol, so it need not be tried against a close fit.
-        let seen = counts.iter().filter(|&&count| count > 0).count();
-        if best.0 > entropy(counts) + 4.0 * seen as f64 {
-            let listed = Listed::fit(counts);
-            let own_bits = listed.stored_bits();
-            let other = price(Self::Listed(listed), own_bits);
-            if other.0 < best.0 {
-                best = other;
-            }
-        }
-        (best.1, best.2)
-    }
-
-    pub fn write(&self, out: &mut BitWriter<'_>) {
-        out.flag(matches!(self, Self::Listed(_)));
-        match self {
-            Self::Shaped(shaped) => shaped.write(out),
-            Self::Listed(listed) => listed.write(out),
-        }
-    }
-
     pub fn read(bits: &mut BitReader<'_>) -> Result<Self> {
         Ok(match bits.flag()? {
             false => Self::Shaped(Shaped::read(bits)?),
@@ -103,19 +66,4 @@ impl IndexModel {
         table.swap(ESCAPE, first - 1);
         table
     }
-}
-
-/// The bits that symbols with these counts take under `table`.
-fn coded_bits(counts: &[u32; SYMBOLS], table: &IndexTable) -> f64 {
-    let bits = |frequency: u16| f64::from(INDEX_PRECISION) - log2(frequency.into());
-    let escaped = bits(table[ESCAPE]) + 8.0;
-    let seen = counts.iter().zip(table).filter(|(count, _)| **count > 0);
-    seen.map(|(&count, &own)| f64::from(count) * if own > 0 { bits(own) } else { escaped }).sum()
-}
-
-/// The fewest bits that any table could code symbols with these counts in.
-pub(super) fn entropy(counts: &[u32]) -> f64 {
-    let information = |count: u32| f64::from(count) * log2(count.max(1).into());
-    let seen = counts.iter().copied().filter(|&count| count > 0);
-    information(counts.iter().sum()) - seen.map(information).sum::<f64>()
 }

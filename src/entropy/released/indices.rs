@@ -1,19 +1,19 @@
 //! Decoding indices, a block at a time.
 
+use super::buckets::{self, ESCAPE, SYMBOLS, ZERO};
+use super::model::{INDEX_PRECISION, IndexModel, IndexTable};
 use super::stream::{self, States, Words};
 use crate::common::error::require;
 use crate::common::scratch::Scratch;
 use crate::entropy::bits::BitReader;
 use crate::entropy::lanes::{Lanes, MOST_LANES, unroll};
-use crate::entropy::model::buckets::{self, ESCAPE, SYMBOLS, ZERO};
-use crate::entropy::model::{INDEX_PRECISION, IndexModel, IndexTable};
 use crate::entropy::{BLOCK, Contexts, Receiver, trellis};
 use crate::simd::{self, Kernel, LANES, Simd};
 use crate::{Error, Result};
 
 const SLOTS: usize = 1 << INDEX_PRECISION;
 /// This many raw bits come out of the state together with their symbol, as one word refills both.
-pub(super) const EARLY_BITS: u32 = 16 - INDEX_PRECISION;
+const EARLY_BITS: u32 = 16 - INDEX_PRECISION;
 
 /// A slot's entry holds its offset, its symbol's frequency, and from here up the symbol's meaning:
 /// 5 bits for the number of raw bits, 3 leading bits, [`UNUSUAL`], and the sign.

@@ -4,38 +4,18 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::common::error::require;
-use crate::entropy::bits::{BitReader, BitWriter, list_len};
+use crate::entropy::bits::BitReader;
 
 const LARGEST_CHANGE: u32 = 1 << 16;
 
 /// Weights are stored as their square roots, in which an error costs every symbol the same.
-pub(crate) struct Listed {
+pub(super) struct Listed {
     first: usize,
     /// From each root to the next, starting at zero.
     changes: Vec<i32>,
 }
 
 impl Listed {
-    /// For at most 256 counts, not all zero.
-    pub fn fit(counts: &[u32]) -> Self {
-        let first = counts.iter().position(|&count| count > 0).unwrap_or(0);
-        let last = counts.iter().rposition(|&count| count > 0).unwrap_or(0);
-        // Halving the root loses about a bit a symbol, which finer roots would cost to store.
-        let roots = counts[first..=last].iter().map(|&n| (f64::from(n).sqrt() / 2.0 + 0.5) as i32);
-        let changes = roots.scan(0, |before, root| Some(root - std::mem::replace(before, root)));
-        Self { first, changes: changes.collect() }
-    }
-
-    pub fn stored_bits(&self) -> u64 {
-        16 + list_len(&self.changes)
-    }
-
-    pub fn write(&self, out: &mut BitWriter<'_>) {
-        out.bits(self.first as u32, 8);
-        out.bits(self.changes.len() as u32 - 1, 8);
-        out.list(&self.changes);
-    }
-
     pub fn read(bits: &mut BitReader<'_>, symbols: Range<usize>) -> Result<Self> {
         let (first, len) = (bits.bits(8)? as usize, bits.bits(8)? as usize + 1);
         let known = symbols.start <= first && first + len <= symbols.end;

@@ -1,75 +1,16 @@
 //! The coder itself: each lane's state, and the words that keep it between 2¹⁶ and 2³².
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 
 use crate::Result;
 use crate::common::error::require;
-use crate::common::scratch::Scratch;
 use crate::entropy::lanes::{Lanes, MOST_LANES};
 use crate::simd::{LANES, Simd};
 
 pub(super) type States = [i32; MOST_LANES];
 
-/// Where an encoder starts, and so where a decoder must end.
-pub(super) const FIRST_STATES: States = [1 << 16; MOST_LANES];
-
-/// Takes symbols last to first, and so fills its buffer from the end.
-pub(super) struct Writer<'a, S: Simd> {
-    words: &'a mut [u16],
-    start: usize,
-    /// All ones in each lane that is not in use.
-    idle: S::I32,
-}
-
-/// Room for a [`Writer`] that is given `len` symbols.
-pub(super) fn room(len: usize) -> Scratch<u16> {
-    Scratch::new(len + LANES)
-}
-
-impl<'a, S: Simd> Writer<'a, S> {
-    #[inline(always)]
-    pub fn new(s: S, lanes: Lanes, words: &'a mut [u16]) -> Self {
-        let idle = s.sub_i(s.load_i(&lanes.in_use()), s.splat_i(1));
-        Self { start: words.len(), words, idle }
-    }
-
-    /// Writes a word from each lane whose upper word is `limit` or more.
-    #[inline(always)]
-    pub fn make_room(&mut self, s: S, state: S::I32, limit: S::I32) -> S::I32 {
-        let upper = s.shr(state, 16);
-        let full = s.gt_i(s.or(upper, self.idle), s.sub_i(limit, s.splat_i(1)));
-        let words = self.words[..self.start].last_chunk_mut().expect("there is room");
-        self.start -= s.collect_words(full, state, words);
-        s.select_i(full, upper, state)
-    }
-
-    /// Appends the states and then the words to `out`.
-    #[inline(always)]
-    pub fn finish(self, states: &[i32], out: &mut Vec<u8>) {
-        out.extend_from_slice(cast_slice(states));
-        out.extend_from_slice(cast_slice(&self.words[self.start..]));
-    }
-}
-
-/// Adds the symbol that owns `frequency` slots from `start` on. `state` is below
-/// `frequency << (32 − precision)`, and `precision` is at least 11.
-#[inline(always)]
-pub(super) fn push<S: Simd>(
-    s: S,
-    state: S::I32,
-    (start, frequency): (S::I32, S::I32),
-    precision: u32,
-) -> S::I32 {
-    // The quotient is under 2²¹, so a float's estimate of it is off by one at most.
-    let twice_inverse = s.div(s.splat(2.0), s.to_f32(frequency));
-    let estimate = s.round(s.mul(s.to_f32(s.shr(state, 1)), twice_inverse));
-    let remainder = s.sub_i(state, s.mul_i(estimate, frequency));
-    let others = s.sub_i(s.splat_i(1 << precision), frequency);
-    let too_large = s.and(s.sar(remainder, 31), others);
-    let not_too_small = s.and(s.sar(s.sub_i(remainder, frequency), 31), others);
-    let guess = s.add_i(s.add_i(s.shl(estimate, precision), s.add_i(start, others)), remainder);
-    s.sub_i(guess, s.add_i(too_large, not_too_small))
-}
+/// Where the encoder started, and so where a decoder must end.
+const FIRST_STATES: States = [1 << 16; MOST_LANES];
 
 /// Removes the symbol that has `frequency` slots, `offset` of them before the state's.
 #[inline(always)]

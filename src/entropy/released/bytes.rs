@@ -1,10 +1,11 @@
 //! A run of bytes under one table.
 
-use super::stream::{self, FIRST_STATES, States, Words, Writer};
+use super::listed::Listed;
+use super::model::share_out;
+use super::stream::{self, States, Words};
 use crate::common::wire::Reader;
-use crate::entropy::bits::{BitReader, BitWriter};
+use crate::entropy::bits::BitReader;
 use crate::entropy::lanes::Lanes;
-use crate::entropy::model::{Listed, entropy, share_out};
 use crate::simd::{self, Kernel, LANES, Simd};
 use crate::{Error, Result};
 
@@ -13,41 +14,6 @@ const PRECISION: u32 = 12;
 const STORED: u8 = 0;
 const CONSTANT: u8 = 1;
 const CODED: u8 = 2;
-
-/// Appends `symbols` to `out`, coded if that saves anything. Their number is not stored.
-pub(crate) fn encode_bytes(symbols: &[u8], out: &mut Vec<u8>) {
-    let counts = count(symbols);
-    if let Some(&first) = symbols.first()
-        && counts[usize::from(first)] as usize == symbols.len()
-    {
-        return out.extend([CONSTANT, first]);
-    }
-    // Storing is far faster both ways, so coding has to save a two-hundredth.
-    let (before, worthwhile) = (out.len(), symbols.len() - symbols.len() / 200);
-    if entropy(&counts) < 8.0 * worthwhile as f64 {
-        code(symbols, &Listed::fit(&counts), out);
-        if out.len() - before <= worthwhile {
-            return;
-        }
-        out.truncate(before);
-    }
-    out.push(STORED);
-    out.extend_from_slice(symbols);
-}
-
-fn code(symbols: &[u8], model: &Listed, out: &mut Vec<u8>) {
-    let lanes = Lanes::of(symbols.len());
-    out.push(CODED);
-    model.write(&mut BitWriter::new(out));
-    let mut start = 0;
-    let table = frequencies(model).map(|frequency| {
-        start += i32::from(frequency);
-        (start - i32::from(frequency)) << 16 | i32::from(frequency)
-    });
-    let (coded, tail) = symbols.split_at(symbols.len() / lanes.count * lanes.count);
-    out.extend_from_slice(tail);
-    simd::run(Encode { symbols: coded, table: &table, lanes, out });
-}
 
 /// Fills `out` from `reader`. That leaves memory idle, so meanwhile `needed` is brought into the
 /// cache.
@@ -76,51 +42,6 @@ fn frequencies(model: &Listed) -> [u16; 256] {
     let mut frequencies = [0; 256];
     share_out(&model.weights::<256>(), PRECISION, &mut frequencies);
     frequencies
-}
-
-fn count(symbols: &[u8]) -> [u32; 256] {
-    // Several tables, so that a run of one symbol does not wait on one counter.
-    let mut tables = [[0; 256 + 16]; 8];
-    let (groups, rest) = symbols.as_chunks::<8>();
-    for group in groups {
-        for (table, &symbol) in tables.iter_mut().zip(group) {
-            table[usize::from(symbol)] += 1;
-        }
-    }
-    rest.iter().for_each(|&symbol| tables[0][usize::from(symbol)] += 1);
-    std::array::from_fn(|symbol| tables.iter().map(|table| table[symbol]).sum())
-}
-
-struct Encode<'a> {
-    symbols: &'a [u8],
-    /// `start << 16 | frequency`.
-    table: &'a [i32; 256],
-    lanes: Lanes,
-    out: &'a mut Vec<u8>,
-}
-
-impl Kernel for Encode<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, s: S) {
-        let Self { symbols, table, lanes, out } = self;
-        let (mut states, mut room) = (FIRST_STATES, stream::room(symbols.len()));
-        let mut writer = Writer::new(s, lanes, &mut room);
-        for (number, group) in symbols.chunks_exact(lanes.width()).enumerate().rev() {
-            let group: [u8; LANES] = group
-                .try_into()
-                .unwrap_or_else(|_| std::array::from_fn(|lane| group[lane % group.len()]));
-            let lane = lanes.first_lane(number * LANES);
-            let entry = s.gather(table, s.widen_u8(bytemuck::cast(group)));
-            let frequency = s.low_bits(entry, 16);
-            let state =
-                writer.make_room(s, s.read(&states, lane), s.shl(frequency, 16 - PRECISION));
-            let state = stream::push(s, state, (s.shr(entry, 16), frequency), PRECISION);
-            s.write(state, &mut states, lane);
-        }
-        writer.finish(&states[..lanes.count], out);
-    }
 }
 
 struct Decode<'a, 'b> {
