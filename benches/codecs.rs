@@ -54,7 +54,7 @@ fn blocks(criterion: &mut Criterion, values: &[f32]) {
     }
 }
 
-/// Rows of a matrix. One costs its whole chunk, unless the row before was in the same.
+/// Rows of a matrix. Those in another chunk than the last lie at every depth of their own.
 fn rows(criterion: &mut Criterion, values: &[f32]) {
     let (mut bytes, mut row) = (Vec::new(), [0.0_f32; 4096]);
     let matrix = bytemuck::cast_slice(&values[..256 * row.len()]);
@@ -63,7 +63,7 @@ fn rows(criterion: &mut Criterion, values: &[f32]) {
         matrix.encode_into(&options, &mut bytes).unwrap();
         let archive = Archive::from_bytes(&bytes).unwrap();
         let tensor = archive.only_tensor().unwrap();
-        for (place, stride) in [("another chunk", 64), ("the same chunk", 0)] {
+        for (place, stride) in [("another chunk", 67), ("the same chunk", 0)] {
             let mut at = 0;
             criterion.bench_function(&format!("row/{place}/{name}"), |b| {
                 b.iter(|| {

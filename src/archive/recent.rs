@@ -21,6 +21,7 @@ pub(super) struct Recent {
     room: AtomicUsize,
     /// The newest first.
     chunks: Mutex<Chunks>,
+    last_missed: Mutex<Option<Key>>,
 }
 
 impl Recent {
@@ -30,6 +31,13 @@ impl Recent {
 
     pub fn get(&self, key: Key) -> Option<Arc<Scratch>> {
         self.chunks().iter().find(|(kept, _)| *kept == key).map(|(_, values)| values.clone())
+    }
+
+    /// Whether a chunk that is not kept is worth keeping. Reads that jump about would only replace
+    /// one chunk with the next, so without room it must be asked for twice in a row.
+    pub fn is_worth_keeping(&self, key: Key) -> bool {
+        self.room.load(Relaxed) > 0
+            || super::fetch::lock(&self.last_missed).replace(key) == Some(key)
     }
 
     /// Keeps what `decode` gives. The oldest go first, so that it can reuse their memory.

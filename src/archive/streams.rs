@@ -22,6 +22,8 @@ use crate::{Dtype, Error, Result};
 
 /// Outputs of this many bytes would not stay in the cache anyway.
 const UNCACHED: usize = 24 << 20;
+/// A read of one value of a chunk in this many, or fewer, may stop at its last.
+const SMALL_PART: usize = 8;
 const DECODERS_KEPT: usize = 32;
 /// A longer head can take more time than a chunk, so it is never read twice.
 const LONG_HEAD: u32 = 1 << 16;
@@ -83,6 +85,12 @@ impl<'a> Streams<'a> {
             };
             let whole = match self.recent.get((stream, chunk)) {
                 Some(kept) => kept,
+                None if wanted.len() <= len / SMALL_PART && self.suits_a_part(stream, chunk)? => {
+                    let ((decoder, blob), mut whole) =
+                        (self.load(stream, chunk, fetch)?, Scratch::new(len * size));
+                    decoder.decode_part(held.start, &blob, wanted.clone(), &mut whole)?;
+                    Arc::new(whole)
+                }
                 None if wanted.len() < len => self.recent.add((stream, chunk), decode)?,
                 None if dtype != layout.dtype => Arc::new(decode()?),
                 None => return self.decode_chunk(stream, chunk, fetch, Output { bytes, uncached }),
@@ -92,6 +100,15 @@ impl<'a> Streams<'a> {
             if fits { Ok(()) } else { Err(Error::Overflow { tensor: part.name.clone(), dtype }) }
         };
         parallel::map(tasks, decode).map(drop)
+    }
+
+    /// Whether a few values of a chunk are best decoded alone. A remote chunk is always kept, so
+    /// that it is not fetched twice.
+    fn suits_a_part(&self, id: usize, chunk: usize) -> Result<bool> {
+        Ok(self.remote.is_none()
+            && self.index.streams[id].form().is_identity()
+            && self.decoder(id, None)?.decodes_parts()
+            && !self.recent.is_worth_keeping((id, chunk)))
     }
 
     /// The blobs that hold `values` of part number `id`.

@@ -11,7 +11,7 @@ pub(crate) mod lossless;
 mod registry;
 pub(crate) mod uniform;
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 
 pub(crate) use input::Input;
 pub use registry::Codec;
@@ -104,6 +104,23 @@ pub(crate) trait Decoder: Send + Sync {
     /// Overwrites all of `out` with the untrusted chunk whose first value is number `start`. Lossy
     /// codecs write finite values only.
     fn decode(&self, start: u64, chunk: &[u8], out: Output<'_>) -> Result<()>;
+
+    /// Whether [`Self::decode_part`] saves time.
+    fn decodes_parts(&self) -> bool {
+        false
+    }
+
+    /// As [`Self::decode`], but it may leave all except the `wanted` values of `out` unspecified,
+    /// and the rest of the chunk unchecked.
+    fn decode_part(
+        &self,
+        start: u64,
+        chunk: &[u8],
+        _wanted: Range<usize>,
+        out: &mut [u8],
+    ) -> Result<()> {
+        self.decode(start, chunk, Output::cached(out))
+    }
 }
 
 /// Room for exactly one chunk's values, in the layout's dtype, at any alignment.

@@ -14,6 +14,8 @@ pub(crate) mod released;
 mod tests;
 pub(crate) mod trellis;
 
+use std::ops::Range;
+
 use crate::common::scratch::Scratch;
 use crate::simd::{self, Kernel, LANES, Simd};
 use crate::{Error, Result};
@@ -83,6 +85,11 @@ impl Contexts {
 pub(crate) trait Receiver {
     /// Gives the classes of the values from number `start` on.
     fn classes(&self, start: usize, out: &mut [u8]);
+
+    /// A decoder need not hand over blocks that have none of these values, nor go on after them.
+    fn wanted(&self) -> Range<usize> {
+        0..usize::MAX
+    }
 
     /// Where those values will be written, to be fetched while they are decoded.
     fn destination(&self, _start: usize) -> &[u8] {

@@ -250,3 +250,36 @@ fn a_small_tensor_pays_little_for_its_tables() {
     let ideal = 16_f64.log2() + 2.047;
     assert!(bits < ideal + 0.12, "{bits} against {ideal}");
 }
+
+/// A row is decoded alone at first, and with its whole chunk when the next is in the same.
+#[test]
+fn rows_in_any_order_are_those_of_the_whole() {
+    let (rows, columns) = (1200, 450);
+    let (noise, common) = (laplacian(rows * columns, 1.0, 13), gaussian(rows * columns, 4.0, 14));
+    let (nothing, column, kernel) = (|_| 0, |at| at % 450, |at| at / 9);
+    let cases: [(fn(usize) -> usize, _, _); 5] = [
+        (nothing, 0.05, true),
+        (nothing, 0.05, false),
+        (nothing, 1e-4, true),
+        (column, 0.05, true),
+        (kernel, 0.05, true),
+    ];
+    for (shared, step, trellis) in cases {
+        let weight = |at: usize| match at % 5003 {
+            0 => 0.0,
+            1 => 150.0,
+            _ => noise[at] + common[shared(at)] - common[0],
+        };
+        let values = to_bytes(&(0..noise.len()).map(weight).collect::<Vec<_>>(), Dtype::F32);
+        let (shape, options) = ([rows as u64, columns as u64], options(step, trellis, Coder::Rans));
+        let (archive, whole) = checked_round_trip(&values, Dtype::F32, &shape, &options);
+        let (archive, whole) =
+            (Archive::from_bytes(archive).unwrap(), to_floats(&whole, Dtype::F32));
+        let (tensor, mut out) = (archive.only_tensor().unwrap(), vec![0.0_f32; columns]);
+        // Rows 6 and 582 lie across the end of a block and of a chunk.
+        for row in [0, 600, 6, 1199, 581, 1000, 582, 300, 301, 302, 1164, 7] {
+            tensor.decode_rows_into(row as u64..row as u64 + 1, &mut out).unwrap();
+            assert!(out == whole[row * columns..][..columns], "row {row} at a step of {step}");
+        }
+    }
+}

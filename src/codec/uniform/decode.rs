@@ -1,5 +1,7 @@
 //! Decoding a chunk.
 
+use std::ops::Range;
+
 use super::classes::{Classes, Columns};
 use super::head::Head;
 use super::kernels::{self, KERNEL};
@@ -35,15 +37,30 @@ impl UniformDecoder {
 
 impl Decoder for UniformDecoder {
     fn decode(&self, start: u64, chunk: &[u8], out: Output<'_>) -> Result<()> {
+        self.decode_part(start, chunk, 0..out.bytes.len() / self.size, out.bytes)
+    }
+
+    fn decodes_parts(&self) -> bool {
+        self.bitstream == Bitstream::Rans && !self.transform.kernels
+    }
+
+    fn decode_part(
+        &self,
+        start: u64,
+        chunk: &[u8],
+        wanted: Range<usize>,
+        out: &mut [u8],
+    ) -> Result<()> {
         if chunk.is_empty() {
-            out.bytes.fill(0);
+            out.fill(0);
             return Ok(());
         }
-        let (len, mut bits) = (out.bytes.len() / self.size, BitReader::new(chunk));
+        let (len, mut bits) = (out.len() / self.size, BitReader::new(chunk));
         let zeros = if self.lists_zeros { Zeros::read(&mut bits, len)? } else { Zeros::default() };
         let classes = Classes::read(&self.columns, start, len, &mut bits)?;
         let (contexts, waiting) = (classes.contexts(), [0.0; KERNEL]);
-        let mut writer = Writer { decoder: self, classes, start, done: 0, waiting, out: out.bytes };
+        let mut writer =
+            Writer { decoder: self, classes, start, wanted, waiting_len: 0, waiting, out };
         self.bitstream.decode_in(contexts, bits.rest().0, len, &mut writer)?;
         for run in zeros.0 {
             writer.out[run.start * self.size..run.end * self.size].fill(0);
@@ -57,16 +74,20 @@ struct Writer<'a> {
     decoder: &'a UniformDecoder,
     classes: Classes<'a>,
     start: u64,
-    /// Values written so far.
-    done: usize,
+    wanted: Range<usize>,
     /// The beginning of a kernel that the next block completes.
     waiting: [f32; KERNEL],
+    waiting_len: usize,
     out: &'a mut [u8],
 }
 
 impl Receiver for Writer<'_> {
     fn classes(&self, start: usize, out: &mut [u8]) {
         self.classes.fill(start, out);
+    }
+
+    fn wanted(&self) -> Range<usize> {
+        if self.decoder.decodes_parts() { self.wanted.clone() } else { 0..usize::MAX }
     }
 
     fn destination(&self, start: usize) -> &[u8] {
@@ -79,16 +100,15 @@ impl Receiver for Writer<'_> {
         if !transform.kernels {
             let out = &mut self.out[start * size..][..len * size];
             transform.backward(self.start + start as u64, points, out);
-            self.done += len;
         }
         !transform.kernels
     }
 
     fn points(&mut self, start: usize, points: &mut [f32], len: usize) -> Result<()> {
         let UniformDecoder { size, transform, .. } = self.decoder;
-        let waiting = start - self.done;
+        let (waiting, done) = (self.waiting_len, start - self.waiting_len);
         let (values, held) = (&mut points[LANES - waiting..], waiting + len);
-        let (first, mut ready) = (self.start + self.done as u64, held);
+        let (first, mut ready) = (self.start + done as u64, held);
         if transform.kernels {
             values[..waiting].copy_from_slice(&self.waiting[..waiting]);
             let whole = kernels::whole(first, held);
@@ -98,8 +118,8 @@ impl Receiver for Writer<'_> {
             }
             kernels::transform(&mut values[whole], true);
         }
-        transform.backward(first, values, &mut self.out[self.done * size..][..ready * size]);
-        self.done += ready;
+        transform.backward(first, values, &mut self.out[done * size..][..ready * size]);
+        self.waiting_len = held - ready;
         Ok(())
     }
 }

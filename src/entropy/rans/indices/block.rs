@@ -42,6 +42,8 @@ pub(super) struct Block<'a, 'b> {
     pub len: usize,
     /// The bytes of 16-bit integers.
     pub points: &'a mut [u8],
+    /// Otherwise the block is only passed over, and `points` is left as it is.
+    pub is_wanted: bool,
     pub destination: &'a [u8],
 }
 
@@ -109,13 +111,20 @@ impl ByteKernel for Block<'_, '_> {
                 window.top_up(b, &mut states[register][step]);
             });
             macro_rules! finish {
-                ($points:ident) => { each_register!(forwards: step, register in rounds => {
-                    let (values, place) = (&all[register][step], rounds.place::<B>(step, register));
-                    older[register][step] = b.xor(older[register][step], values.raw[0]);
-                    let words = b.in_order(values.$points(b, quantizers[register][step]));
-                    b.write(words[0], points, 2 * place);
-                    b.write(words[1], points, 2 * place + B::WIDTH);
-                }); };
+                ($points:ident) => {
+                    each_register!(forwards: step, register in rounds => {
+                        older[register][step] = b.xor(older[register][step], all[register][step].raw[0]);
+                    });
+                    if self.is_wanted {
+                        each_register!(forwards: step, register in rounds => {
+                            let words = all[register][step].$points(b, quantizers[register][step]);
+                            let (words, place) = (b.in_order(words), rounds.place::<B>(step, register));
+                            b.write(words[0], points, 2 * place);
+                            b.write(words[1], points, 2 * place + B::WIDTH);
+                        });
+                        simd::prefetch_range::<LINES>(self.destination, at * size, rounds.coders() * size);
+                    }
+                };
             }
             if b.mask_bits(b.gt(most_bits, few_bits)) == 0 {
                 each_register!(forwards: step, register in rounds => {
@@ -147,7 +156,6 @@ impl ByteKernel for Block<'_, '_> {
                 finish!(any_points);
             }
             read += window.used;
-            simd::prefetch_range::<LINES>(self.destination, at * size, rounds.coders() * size);
         }
         each_register!(forwards: step, register in rounds => {
             b.write(quantizers[register][step], &mut paths.quantizers[step], register * B::WIDTH);
@@ -156,7 +164,7 @@ impl ByteKernel for Block<'_, '_> {
         stream.store(b, rounds, &states);
         stream.at = read;
         // Without a trellis, each value was decoded as a point of the even quantizer.
-        if !trellis {
+        if !trellis && self.is_wanted {
             for point in &mut bytemuck::cast_slice_mut::<_, i16>(points)[..len] {
                 *point >>= 1;
             }

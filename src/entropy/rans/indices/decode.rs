@@ -37,8 +37,13 @@ impl Run {
         let mut points = Scratch::<i16>::new(BLOCK + LONGEST + WIDEST);
         let mut floats = Scratch::<f32>::new(LANES + BLOCK + LANES);
         let mut strays = &self.strays.0[..];
+        let wanted = receiver.wanted();
         for start in (0..self.len).step_by(BLOCK) {
+            if start >= wanted.end {
+                return Ok(());
+            }
             let len = BLOCK.min(self.len - start);
+            let is_wanted = start + len > wanted.start;
             let own;
             (own, strays) =
                 strays.split_at(strays.iter().take_while(|stray| stray.0 < start + len).count());
@@ -57,8 +62,12 @@ impl Run {
                 classes: &classes,
                 len,
                 points: bytemuck::cast_slice_mut(&mut points),
+                is_wanted,
                 destination: receiver.destination(start),
             });
+            if !is_wanted {
+                continue;
+            }
             let narrow = |&(place, point): &(usize, i32)| {
                 point.try_into().ok().map(|point| points[place - start] = point)
             };
