@@ -137,7 +137,7 @@ fn crowding(count: f64) -> f64 {
 }
 
 /// What the trellis does to rounding with twice the step: by that one's bits, the bits that it
-/// adds and its factor on the error. Measured on Gaussian and Laplacian sources.
+/// adds and its factor on the error. `experiments/trellis.py` measures them.
 #[rustfmt::skip]
 const TRELLIS: [[f64; 3]; 12] = [
     [0.0, 0.0, 1.0], [0.17, -0.16, 1.14], [0.38, -0.28, 1.33], [0.65, -0.24, 1.15],

@@ -34,7 +34,7 @@ pub(super) const NEGATIVE: u8 = 128;
 pub(super) const NO_SYMBOL: u8 = 255;
 
 // The edges of the buckets. Each is a multiple of its bucket's width, and has three significant
-// bits at most, which `Histogram` relies on.
+// bits at most, which `Histogram` relies on. `experiments/buckets.py` judges the first three.
 const BELL: &[u8] = &[0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 24, 32, 48];
 const HEAVY_TAILS: &[u8] = &[0, 1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96];
 const LIGHT_TAILS: &[u8] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32];
