@@ -1,4 +1,4 @@
-"""Runs dusq beside NNCodec, ZipNN, scikit-learn, faiss and kmeans1d, on one thread.
+"""Runs dusq beside NNCodec, ZipNN, lmz, OpenZL, scikit-learn, faiss and kmeans1d, on one thread.
 
 Set up with benches/codec_peers/setup.sh. The status is 1 if a target is missed.
 """

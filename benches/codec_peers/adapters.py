@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from nncodec import nnc
 from sklearn.cluster import KMeans
-from zipnn import ZipNN
 
 from .sources import Array
 
@@ -49,20 +48,6 @@ class NnCodec:
 
     def decode(self, encoded: Any) -> Any:
         return nnc.decompress(encoded)["w"]
-
-
-class ZipNn:
-    """It reorders bits in place, so each call needs a buffer of its own."""
-
-    def __init__(self, dtype: torch.dtype) -> None:
-        name = str(dtype).removeprefix("torch.")
-        self.coder = ZipNN(input_format="byte", bytearray_dtype=name, threads=1)
-
-    def encode(self, tensor: bytearray) -> Any:
-        return self.coder.compress(tensor)
-
-    def decode(self, encoded: Any) -> Any:
-        return self.coder.decompress(encoded)
 
 
 @dataclass(frozen=True)

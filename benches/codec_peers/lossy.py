@@ -9,9 +9,10 @@ import dusq
 import numpy as np
 
 from .adapters import Dusq, Faiss, Kmeans1d, NnCodec, ScikitLearn
-from .measure import best_time, bits, measure, sqnr
+from .measure import bits, measure, sqnr
 from .report import Check, Row, excess, faster, gain
 from .sources import Array, Source
+from .timing import best_time
 
 DECIBELS_A_BIT = 20 * math.log10(2)
 BEYOND_CACHE = 32 << 20

@@ -1,34 +1,14 @@
 """Size, error and speed of one codec on one source."""
 
 import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from .adapters import Clusterer, Codec
 from .sources import Array, Source
-
-T = TypeVar("T")
-
-RUNS = 7
-
-
-def best_time(
-    work: Callable[[], T], prepare: Callable[[], None] = lambda: None, patience: float = 0.75
-) -> tuple[float, T]:
-    """The shortest of up to `RUNS` runs, as many as start within `patience` seconds."""
-    times: list[float] = []
-    while True:
-        prepare()
-        start = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
-        if len(times) == RUNS or sum(times) > patience:
-            return min(times), result
-        del result
+from .timing import best_time
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,24 @@
+"""Timing a call."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+RUNS = 7
+
+
+def best_time(
+    work: Callable[[], T], prepare: Callable[[], None] = lambda: None, patience: float = 0.75
+) -> tuple[float, T]:
+    """The shortest of up to `RUNS` runs, as many as start within `patience` seconds."""
+    times: list[float] = []
+    while True:
+        prepare()
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+        if len(times) == RUNS or sum(times) > patience:
+            return min(times), result
+        del result
