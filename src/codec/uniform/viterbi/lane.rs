@@ -122,10 +122,7 @@ impl Kernel for Pieces<'_> {
             }
             ends[word] = end;
         }
-        for word in 0..pieces.div_ceil(LANES) {
-            let ends = states_of(s, &ends, word);
-            viterbi.trace::<S, true>(s, &choices, word, (word * LANES, lanes), ends);
-        }
+        viterbi.trace::<S, true>(s, &choices, pieces.div_ceil(LANES), (0, lanes), &ends);
         true
     }
 }

@@ -9,18 +9,21 @@ pub(super) mod paths;
 
 use std::hint::black_box;
 
+use bytemuck::cast_slice;
 use costs::{Aim, Scales, nearest, quarters};
-use paths::{Costs, cheapest, extend, reduce, starting_in, states_of, step_back};
+use paths::{Costs, Words, cheapest, extend, reduce, starting_in, states_of, step_back};
 
 use crate::common::scratch::Scratch;
-use crate::entropy::lanes::Lanes;
+use crate::entropy::lanes::{Lanes, unroll};
 use crate::entropy::trellis::STATES;
-use crate::simd::{Kernel, LANES, Simd};
+use crate::simd::{self, Kernel, LANES, Simd};
 
 /// Steps of the trellis after which each lane commits to its best path.
 const WINDOW: usize = 1024;
 /// Steps between two reductions of the path costs. The best path cannot overflow in so few.
 const STRETCH: usize = 64;
+/// A trace asks for its memory this many steps early.
+const AHEAD: usize = 12;
 
 /// All three slices are padded.
 pub(super) struct Viterbi<'a> {
@@ -47,10 +50,8 @@ impl Kernel for Viterbi<'_> {
                 let mut paths = starting_in::<S>(&states);
                 self.search(s, &mut paths, (first, lanes), choices);
                 states = cheapest::<S>(&paths);
-                for word in 0..1 + usize::from(lanes.count > LANES) {
-                    let (first, ends) = (first + word * LANES, states_of(s, &states, word));
-                    self.trace::<S, false>(s, choices, word, (first, lanes), ends);
-                }
+                let words = 1 + usize::from(lanes.count > LANES);
+                self.trace::<S, false>(s, choices, words, (first, lanes), &states);
             }
         }
     }
@@ -79,7 +80,13 @@ impl Viterbi<'_> {
             // Two steps a turn let the two arrays of costs swap roles without a copy.
             // `black_box` keeps them in memory, as there are too few registers for them.
             let (pairs, rest) = choices.as_chunks_mut();
+            let mut ahead = first + (stretch + 1) * STRETCH * lanes.count;
             for (branches, [first, second]) in branches.as_chunks::<2>().0.iter().zip(&mut *pairs) {
+                // Memory is idle here, so the next stretch is fetched.
+                for _ in 0..2 {
+                    self.prefetch(ahead);
+                    ahead += lanes.count;
+                }
                 *first = extend(s, paths, &branches[0], &mut spare);
                 *second = extend(s, black_box(&spare), &branches[1], paths);
                 black_box(&mut *paths);
@@ -92,6 +99,14 @@ impl Viterbi<'_> {
         }
     }
 
+    /// Asks for the values and indices of 32 lanes from number `at` on, which may be past the end.
+    #[inline(always)]
+    fn prefetch(&self, at: usize) {
+        for bytes in [cast_slice(self.values), cast_slice(self.indices)] {
+            simd::prefetch_range::<2>(bytes, at * size_of::<f32>(), 2 * LANES * size_of::<f32>());
+        }
+    }
+
     /// The aims of the values from number `at` on. Their magnitudes wait in `indices`.
     #[inline(always)]
     fn aim<S: Simd>(&mut self, s: S, at: usize) -> Aim<S> {
@@ -101,34 +116,35 @@ impl Viterbi<'_> {
         aim
     }
 
-    /// Follows the `choices` of one `word` back from `state`, and writes indices and errors: each
-    /// point less its value if they are to be `SIGNED`, or else the square of that.
+    /// Follows the `choices` of one or both `words` back from `ends`, and writes indices and errors:
+    /// each point less its value if they are to be `SIGNED`, or else the square of that.
     #[inline(always)]
     fn trace<S: Simd, const SIGNED: bool>(
         &mut self,
         s: S,
         choices: &[Costs<S, 2>],
-        word: usize,
+        words: usize,
         (first, lanes): (usize, Lanes),
-        mut state: S::I32,
+        ends: &Words,
     ) {
         let in_use = s.gt_i(s.load_i(&lanes.in_use()), s.splat_i(0));
+        let mut states = [states_of(s, ends, 0), states_of(s, ends, 1)];
         for (step, choices) in choices.iter().enumerate().rev() {
-            let (odd, parity);
-            (state, odd, parity) = step_back(s, choices, word, state);
-            let at = first + step * lanes.count;
-            let (value, aim) = (s.read(self.values, at), s.read(self.indices, at));
-            let (index, point) = nearest(s, aim, odd, parity);
-            let error = s.sub(s.to_f32(point), s.abs(value));
-            let error = match SIGNED {
-                true => {
-                    s.with_bits(s.xor(s.bits(error), s.and(s.bits(value), s.splat_i(i32::MIN))))
-                }
-                false => s.mul(error, error),
-            };
-            let index = s.negate_where(s.bits(value), index);
-            s.write(s.select(in_use, error, value), self.values, at);
-            s.write(s.select_i(in_use, index, aim), self.indices, at);
+            self.prefetch(first + step.saturating_sub(AHEAD) * lanes.count);
+            // Each step waits for the last, so the two words go side by side.
+            unroll!(word < words.min(2) => {
+                let (odd, parity);
+                (states[word], odd, parity) = step_back(s, choices, word, states[word]);
+                let at = first + step * lanes.count + word * LANES;
+                let (value, aim) = (s.read(self.values, at), s.read(self.indices, at));
+                let (index, point) = nearest(s, aim, odd, parity);
+                let error = s.sub(s.to_f32(point), s.abs(value));
+                let sign = s.and(s.bits(value), s.splat_i(i32::MIN));
+                let error = if SIGNED { s.with_bits(s.xor(s.bits(error), sign)) } else { s.mul(error, error) };
+                let index = s.negate_where(s.bits(value), index);
+                s.write(s.select(in_use, error, value), self.values, at);
+                s.write(s.select_i(in_use, index, aim), self.indices, at);
+            });
         }
     }
 }

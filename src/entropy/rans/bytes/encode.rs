@@ -11,6 +11,8 @@ use crate::simd::{self, ByteKernel, ByteSimd};
 
 /// The most bytes that a value writes: for its symbol, and for its raw bits.
 const MOST_BYTES: usize = 2;
+/// Exponents lie within this many bytes, and a shorter table is faster to look up.
+const NEAR: usize = 32;
 
 /// Appends `bytes`, which are not empty, to `out`, if that takes fewer than `most` bytes. Their number
 /// is not stored.
@@ -61,6 +63,30 @@ impl<'b> ByteKernel for Encode<'_, 'b> {
         let (mut states, mut writer) = (writer::first_states(b), Writer::new(room));
         let (zero, has_raw) = (b.splat(0), buckets.bits != [0; SYMBOLS]);
         let constant = writer::inverse(SLOTS).to_le_bytes();
+        let near = alphabet
+            .0
+            .iter()
+            .position(|&symbol| symbol != NO_SYMBOL)
+            .map(|first| first.min(256 - NEAR));
+        // The last place of a short table stands for all other bytes.
+        let near = near.filter(|first| {
+            alphabet.0[first + NEAR - 1..].iter().all(|&symbol| symbol == NO_SYMBOL)
+        });
+        macro_rules! look_up {
+            ($table:expr, $bytes:expr) => {
+                match near {
+                    Some(first) => {
+                        let index =
+                            b.min(b.sub($bytes, b.splat(first as u8)), b.splat(NEAR as u8 - 1));
+                        b.lookup::<NEAR>(
+                            $table[first..].first_chunk().expect("it was moved to fit"),
+                            index,
+                        )
+                    }
+                    None => b.lookup(&$table, $bytes),
+                }
+            };
+        }
         let (mut symbols, mut padded): (PerRegister<_>, _) =
             ([[(zero, b.eq(zero, zero)); _]; _], [0; LONGEST]);
         for (number, own) in bytes.chunks(rounds.coders()).enumerate().rev() {
@@ -71,13 +97,13 @@ impl<'b> ByteKernel for Encode<'_, 'b> {
             each_register!(backwards: step, register in rounds => {
                 let place = rounds.place::<B>(step, register);
                 let (bytes, in_use) = (b.read(round, place), b.eq(rounds.idle(b, own.len().saturating_sub(place)), zero));
-                let symbol = b.keep(in_use, b.lookup(&alphabet.0, bytes));
+                let symbol = b.keep(in_use, look_up!(alphabet.0, bytes));
                 strays::note(strays, number * rounds.coders() + place, b.mask_bits(b.eq(symbol, b.splat(NO_SYMBOL))));
                 // The first member of symbol 0 stands in for a stray.
                 let symbol = b.and(symbol, b.splat(SYMBOLS as u8 - 1));
                 symbols[register][step] = (symbol, in_use);
                 if has_raw {
-                    let (raw, bits) = (b.lookup(&buckets.raw, bytes), b.swizzle(&buckets.bits, symbol));
+                    let (raw, bits) = (look_up!(buckets.raw, bytes), b.swizzle(&buckets.bits, symbol));
                     writer.put(b, &mut states[register][step], b.keep(in_use, raw), b.keep(in_use, bits));
                 }
             });

@@ -24,7 +24,7 @@ pub(super) struct Histogram([[f32; BINS + 1]; 2]);
 impl Histogram {
     /// One for each of `count` contexts. `contexts` has each index's, and both are padded.
     pub fn all(indices: &[i32], contexts: &[u8], len: usize, count: usize) -> Vec<Self> {
-        let stride = (len / ENOUGH).clamp(1, 4);
+        let stride = (len / ENOUGH).max(1);
         let mut counts = vec![0; (count * 2 * BINS).next_power_of_two()];
         simd::run(Count { indices, contexts, len, stride, counts: &mut counts });
         let running = |counts: &[u32]| {
