@@ -34,7 +34,7 @@ pub fn compress(
     let essence =
         Options { force: false, no_mmap: false, dry_run: false, progress, ..options.clone() };
     let essence = stamp::of_options(&essence) ^ u64::from(find_bases);
-    let journal = Journal::read(jobs.iter().copied(), essence, options.force);
+    let journal = Journal::read(&jobs, essence, options.force);
     let batch = Batch { journal, options, find_bases };
 
     let lineages = batch.lineages(&jobs)?;

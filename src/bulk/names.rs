@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::journal::Job;
+use super::journal::{JOURNAL, Job};
 use super::stamp;
 use crate::threads::parallel;
 use crate::{Error, Result};
@@ -28,13 +28,21 @@ pub fn default_archive(input: &Path) -> Result<PathBuf> {
 /// Each input with its job, or with why it has none. `beside` gives its output's usual place, whose
 /// name it has in `folder` too.
 ///
-/// An input that is repeated counts once. One that is `folder` or another's output is dropped, since
-/// a pattern such as `store/*` finds those when it is used again.
+/// An input that is repeated counts once. One that is a folder of earlier outputs or another's output
+/// is dropped, since a pattern such as `store/*` finds those when it is used again.
 pub(super) fn jobs<'a>(
     inputs: &'a [impl AsRef<Path>],
     folder: Option<&Path>,
     beside: impl Fn(&Path) -> Result<PathBuf> + Sync,
 ) -> Result<Vec<(&'a Path, Result<Job<'a>>)>> {
+    if let Some(folder) = folder.filter(|folder| !folder.join(JOURNAL).exists()) {
+        let (has_files, own) =
+            (folder.read_dir().is_ok_and(|mut all| all.next().is_some()), real(folder));
+        if has_files && inputs.iter().any(|input| real(input.as_ref()) == own) {
+            let reason = "the folder for the outputs is one of the inputs".into();
+            return Err(Error::Output { path: folder.to_owned(), reason });
+        }
+    }
     let mut seen: HashSet<_> = folder.map(real).into_iter().collect();
     let inputs = inputs.iter().map(AsRef::as_ref).filter(|input| seen.insert(place(input)));
     let mut jobs = parallel::map(inputs.collect(), |input: &Path| {

@@ -24,7 +24,7 @@ pub fn decompress(
     let progress = Progress::default();
     let essence = RestoreOptions { force: false, no_mmap: false, progress, ..options.clone() };
     let essence = RestoreOptions { base: Vec::new(), max_size: None, ..essence };
-    let journal = Journal::read(jobs.iter().copied(), stamp::of_options(&essence), options.force);
+    let journal = Journal::read(&jobs, stamp::of_options(&essence), options.force);
 
     options.progress.start(jobs.iter().map(|job| job.stamp.bytes).sum());
     let sized = jobs.into_iter().map(|job| (job.stamp.bytes, job));

@@ -89,7 +89,7 @@ impl<'a> Protected<'a> {
 
 fn check_absent(path: &Path, force: bool) -> Result<()> {
     if !force && path.symlink_metadata().is_ok() {
-        return Err(refuse(path, "the output exists; use --force to replace it"));
+        return Err(refuse(path, "the output exists; use `force` to replace it"));
     }
     Ok(())
 }

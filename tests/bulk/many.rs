@@ -125,6 +125,7 @@ fn outputs_go_beside_their_inputs_or_into_a_folder_even_for_one() {
     let made = ["a.restored.safetensors", "b.restored", "new/c.dusq", "dry"];
     assert_eq!(made.map(|name| path.join(name).exists()), [true, true, true, false]);
     assert!(refusal(path, "compress a.safetensors b -o both.dusq").contains("a folder"));
+    assert!(refusal(path, "compress a.safetensors b -o b").contains("one of the inputs"));
 }
 
 #[test]

@@ -104,6 +104,22 @@ fn a_store_grows_and_heals_without_moving_what_others_rest_on() {
 }
 
 #[test]
+fn force_replaces_no_archive_that_a_delta_without_its_input_rests_on() {
+    let folder = family();
+    let path = folder.path();
+    printed(path, "compress base -o out --find-bases");
+    printed(path, "compress base tuned -o out --find-bases");
+    printed(path, "compress base tuned again -o out --find-bases");
+    fs::remove_dir_all(path.join("again")).unwrap();
+    let forced = |inputs| format!("compress {inputs} -o out --find-bases --force --bits 5");
+    assert_eq!(statuses(path, &forced("base tuned stranger")), "failed failed done");
+    assert_eq!(statuses(path, &forced("base tuned again")), "failed failed failed");
+    printed(path, "verify out/again.dusq");
+    fs::remove_file(path.join("out/again.dusq")).unwrap();
+    assert_eq!(statuses(path, &forced("base tuned")), "done done");
+}
+
+#[test]
 fn the_closest_model_of_a_base_is_used_and_named() {
     for (near, far) in [("z/w", "a/w"), ("step-2", "step-1"), ("deep/z/w", "w")] {
         let folder = TempDir::new().unwrap();

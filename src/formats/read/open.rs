@@ -121,7 +121,7 @@ impl Reading {
                 (None, None) if !others.is_empty() => others.remove(0),
                 (None, None) => {
                     return Err(Error::Base(format!(
-                        "the base {path:?} is a delta too, and needs {needed:?}: put that beside it, or name it with another --base"
+                        "the base {path:?} is a delta too, and needs {needed:?}: put that beside it, or name it with another `base`"
                     )));
                 }
             };
