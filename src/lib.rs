@@ -30,6 +30,7 @@ mod threads;
 pub use archive::{Archive, Limits, Prefetch, Tensor, TensorMut, decode, decode_into};
 pub use codec::Codec;
 pub use codec::codebook::{Clustering, Settings as CodebookSettings, cluster};
+pub use codec::unbiased::Bucket;
 pub use common::dtype::{Dtype, Element};
 pub use common::error::{Error, Result};
 pub use common::map::prefer_huge_pages;
@@ -56,7 +57,7 @@ mod plan;
 #[cfg(feature = "encode")]
 pub use {
     compare::{Comparison, Difference, FileComparison, TensorComparison, compare},
-    driver::{PlannedTensor, Report, compress, encode, encode_into},
+    driver::{Detached, PlannedTensor, Report, compress, detach, encode, encode_into},
     options::{Options, Rule},
     restore::{
         FileFormat, RestoreOptions, RestoreReport, VerifyReport, decompress, decompress_to,

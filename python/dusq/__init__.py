@@ -6,7 +6,7 @@ Options are keyword arguments with the command line's names: `--reference-std 0.
 
 from . import bulk
 from ._arrays import decode, encode
-from ._files import compress, decompress, save, save_file
+from ._files import compress, decompress, detach, save, save_file
 from ._models.into import load_into
 from ._models.pretrained import from_pretrained
 from ._native import (
@@ -33,6 +33,7 @@ __all__ = [
     "compress",
     "decode",
     "decompress",
+    "detach",
     "encode",
     "from_pretrained",
     "load",

@@ -1,7 +1,8 @@
 """Calls on whole checkpoints."""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,15 @@ def decompress(
         return _native.decompress(source, dst, options)
     assert dst is not None
     return _native.restore(source, dst, options)
+
+
+def detach(
+    path: StrPath, *, base: StrPath | Sequence[StrPath] = (), threads: int | None = None
+) -> Report:
+    """Make a delta stand alone, as `dusq detach` does. The deltas made on it still restore."""
+    paths = [base] if isinstance(base, str | os.PathLike) else base
+    report: Report = json.loads(_native.detach(path, paths, threads))
+    return report
 
 
 def save_file(

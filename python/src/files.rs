@@ -47,6 +47,17 @@ pub fn decompress(
 }
 
 #[pyfunction]
+pub fn detach(
+    py: Python<'_>,
+    path: PathBuf,
+    base: Vec<PathBuf>,
+    #[pyo3(from_py_with = crate::options::threads)] threads: threads::Threads,
+) -> PyResult<String> {
+    let report = threads::run(py, threads, |progress| dusq::detach(path, &base, progress))?;
+    serde_json::to_string(&report).map_err(|error| DusqError::new_err(error.to_string()))
+}
+
+#[pyfunction]
 pub fn save_file(
     py: Python<'_>,
     tensors: Tensors<'_>,

@@ -7,6 +7,7 @@ mod arrays;
 mod bulk;
 mod errors;
 mod files;
+mod gradients;
 mod options;
 mod reader;
 mod threads;
@@ -20,7 +21,8 @@ mod _native {
         arrays::{decode, encode, encode_into},
         bulk::{compress_all, decompress_all, verify_all},
         errors::{ArchiveError, DeltaError, DusqError, DusqWarning, InputError, OptionError},
-        files::{compress, decompress, main, save, save_file},
+        files::{compress, decompress, detach, main, save, save_file},
+        gradients::Bucket,
         updates::patch,
     };
 

@@ -1,6 +1,7 @@
 //! The index: streams, then files and their parts. Reading it validates all of it.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use super::frame::SIGNATURE_LEN;
 use super::limits::{Limits, Total};
@@ -17,8 +18,11 @@ use crate::{Codec, Dtype, Error, Result};
 const BLOB_ALLOWANCE: u64 = 1 << 16;
 const BLOB_GROWTH: u64 = 32;
 
+/// The most streams in a stack, which bounds the time that a value takes.
+pub(super) const DEEPEST_STACK: usize = 32;
+
 const DELTA: u8 = 0x80;
-/// With [`DELTA`]: each chunk says what form it has.
+/// Each chunk says what form it has. Without [`DELTA`], the base is the stream before.
 const FORMS: u8 = 0x40;
 const ASIDE: u8 = 0x80;
 const TENSOR: u8 = 1;
@@ -46,6 +50,8 @@ pub(crate) struct Stream {
     pub base: Option<String>,
     /// Whether it is a delta whose chunks do not say their form, as the first release wrote them.
     pub bare: bool,
+    /// Whether it is a difference from the stream before it, and so needs no base.
+    pub stacked: bool,
     pub head: Blob,
     pub chunks: Vec<Blob>,
 }
@@ -59,7 +65,17 @@ pub(crate) struct Blob {
 
 impl Stream {
     pub fn form(&self) -> Form {
-        Form::new(self.layout.dtype, self.codec.is_lossy(), self.base.is_some())
+        Form::new(self.layout.dtype, self.codec, self.is_delta())
+    }
+
+    /// Whether it is a difference, from a base or from the stream before it.
+    pub fn is_delta(&self) -> bool {
+        self.base.is_some() || self.stacked
+    }
+
+    /// Whether it has the dtype and length to be a difference from `other`.
+    pub(super) fn may_rest_on(&self, other: &Self) -> bool {
+        (self.layout.dtype, self.layout.len) == (other.layout.dtype, other.layout.len)
     }
 
     /// One of a delta's chunks.
@@ -77,7 +93,7 @@ impl Stream {
 
     fn write(&self, out: &mut Vec<u8>) {
         out.put_fixed([
-            self.codec as u8 | if self.base.is_some() { DELTA | FORMS } else { 0 },
+            self.codec as u8 | flag(self.base.is_some(), DELTA) | flag(self.is_delta(), FORMS),
             self.layout.dtype as u8,
         ]);
         out.put_varint(self.layout.len / self.layout.row_len);
@@ -96,17 +112,20 @@ impl Stream {
     /// Blobs follow each other from `offset`, so none can overlap another.
     fn read(reader: &mut Reader<'_>, offset: &mut u64, decoded: &mut Total) -> Result<Self> {
         let code: u8 = reader.fixed()?;
-        let flags = if code & DELTA != 0 { code & (DELTA | FORMS) } else { 0 };
-        let (codec, dtype) = (Codec::from_code(code & !flags)?, read_dtype(reader)?);
+        let flags = code & (DELTA | FORMS);
+        // An unknown code may have other flags, so it is reported whole.
+        let codec = Codec::from_code(code & !flags).or_else(|_| Codec::from_code(code))?;
+        let dtype = read_dtype(reader)?;
         let (rows, row_len) = (reader.varint()?, reader.varint()?);
         let size = rows.checked_mul(row_len).and_then(|len| len.checked_mul(dtype.size() as u64));
         let size = size
             .filter(|&size| size > 0)
             .ok_or(Error::Damaged("a stream's size is zero or overflows"))?;
-        decoded.add(size)?;
+        // A stack decodes to one stream's size.
+        decoded.add(if flags == FORMS { 0 } else { size })?;
         let layout = Layout { dtype, len: rows * row_len, row_len };
         let base = if code & DELTA != 0 { Some(reader.string()?.to_owned()) } else { None };
-        let suits = dtype.is_float() || !codec.is_lossy() && (base.is_none() || dtype.size() <= 8);
+        let suits = dtype.is_float() || !codec.is_lossy() && (flags == 0 || dtype.size() <= 8);
         require(suits && dtype == dtype.storage(), "a stream's codec does not suit its dtype")?;
 
         let mut blob = |items: u64| -> Result<Blob> {
@@ -121,11 +140,32 @@ impl Stream {
         let starts = (0..layout.len).step_by(CHUNK_LEN);
         let chunks = starts.map(|start| blob((layout.len - start).min(CHUNK_LEN as u64)));
         let chunks = chunks.collect::<Result<_>>()?;
-        Ok(Self { layout, codec, base, bare: flags == DELTA, head, chunks })
+        Ok(Self {
+            layout,
+            codec,
+            base,
+            bare: flags == DELTA,
+            stacked: flags == FORMS,
+            head,
+            chunks,
+        })
     }
 }
 
 impl Index {
+    /// The numbers of the streams that decoding number `id` takes: itself, and any that it rests on.
+    pub(super) fn layers(&self, id: usize) -> RangeInclusive<usize> {
+        self.streams[..=id].iter().rposition(|stream| !stream.stacked).unwrap_or(0)..=id
+    }
+
+    fn require_sound_stack(&self, id: usize) -> Result<()> {
+        let layers = &self.streams[self.layers(id)];
+        let (lowest, top) = (&layers[0], &self.streams[id]);
+        let is_sound =
+            !lowest.is_delta() && top.may_rest_on(lowest) && layers.len() <= DEEPEST_STACK;
+        require(!top.stacked || is_sound, "a stream cannot rest on those before it")
+    }
+
     pub(super) fn write(&self, manifest: &Manifest) -> Vec<u8> {
         let mut out = Vec::with_capacity(128);
         out.push(manifest.folder.into());
@@ -161,6 +201,7 @@ impl Index {
         // A tensor has two streams when a base covers only its first rows.
         for _ in 0..Total::new("streams", limits.tensors.saturating_mul(2)).add(reader.varint()?)? {
             index.streams.push(Stream::read(reader, &mut offset, &mut in_streams)?);
+            index.require_sound_stack(index.streams.len() - 1)?;
         }
         require(offset == payload_end, "the chunks do not fill the payload")?;
 
@@ -192,11 +233,15 @@ impl Index {
         require(reader.0.is_empty(), "bytes follow the index")?;
 
         let mut used = vec![false; index.streams.len()];
-        index.contents.iter().flatten().for_each(|&id| used[id] = true);
+        index.contents.iter().flatten().for_each(|&id| used[index.layers(id)].fill(true));
         require(!used.contains(&false), "a stream belongs to no tensor")?;
         require_distinct_names(&manifest)?;
         Ok((index, manifest))
     }
+}
+
+fn flag(set: bool, flag: u8) -> u8 {
+    if set { flag } else { 0 }
 }
 
 fn read_dtype(reader: &mut Reader<'_>) -> Result<Dtype> {
@@ -208,7 +253,6 @@ fn read_dtype(reader: &mut Reader<'_>) -> Result<Dtype> {
 }
 
 fn write_part(part: &Part, streams: &[usize], out: &mut Vec<u8>) {
-    let flag = |set: bool, flag: u8| if set { flag } else { 0 };
     let flags = flag(part.is_tensor, TENSOR)
         | flag(part.big_endian, BIG_ENDIAN)
         | flag(part.transposed, TRANSPOSED)

@@ -3,6 +3,8 @@
 //! A *stream* is a run of values under one codec, and a part of the manifest is the concatenation
 //! of its streams. A *blob* is a stream's head or one of its chunks.
 
+#[cfg(feature = "encode")]
+mod detach;
 mod fetch;
 mod frame;
 mod index;
@@ -18,6 +20,8 @@ mod tensor;
 mod windows;
 mod writer;
 
+#[cfg(feature = "encode")]
+pub(crate) use detach::write_detached;
 pub(crate) use frame::MAGIC;
 pub(crate) use index::{Blob, Index, Stream};
 pub use limits::Limits;

@@ -9,7 +9,7 @@ use super::recent::Recent;
 use super::streams::Streams;
 use super::{Index, Limits, Tensor, frame};
 use crate::common::map::map;
-use crate::common::source::{Bytes, Memory, ReadFile, Source};
+use crate::common::source::{Bytes, Memory, Noise, ReadFile, Source};
 use crate::delta::Base;
 use crate::tensor::manifest::Manifest;
 use crate::threads::parallel;
@@ -137,7 +137,7 @@ impl<'a> Archive<'a> {
             .ok_or_else(|| Error::NoSuchTensor(name.to_owned()))
     }
 
-    fn named(&self, name: &str) -> impl Iterator<Item = Tensor<'_>> + use<'_, 'a> {
+    pub(super) fn named(&self, name: &str) -> impl Iterator<Item = Tensor<'_>> + use<'_, 'a> {
         let Manifest { files, parts, .. } = &self.manifest;
         let by_name = self.by_name.get_or_init(|| {
             let mut by_name = HashMap::<_, Vec<_>>::new();
@@ -219,8 +219,20 @@ impl<'a, A: Deref<Target = Archive<'a>> + Send + Sync> Source for Decoded<A> {
         true
     }
 
-    fn is_lossy(&self) -> bool {
-        let Index { streams, contents, .. } = &self.archive.streams.index;
-        contents[self.id].iter().any(|&stream| streams[stream].codec.is_lossy())
+    /// The least along the chain: a link with coarser steps left most values as they were.
+    fn noise(&self) -> Result<Option<Noise>> {
+        let (streams, mut all) = (&self.archive.streams, Vec::new());
+        let Some(&top) = streams.index.contents[self.id].first() else { return Ok(None) };
+        for stream in &streams.index.streams[streams.index.layers(top)] {
+            let head = streams.blob(stream.head, false, None)?;
+            all.extend(stream.codec.noise(&head, stream.form().layout(stream.layout))?);
+        }
+        if let (Some(name), Some(base)) = (&streams.index.streams[top].base, &streams.base) {
+            let own = &self.archive.manifest.parts[self.id];
+            let mut namesakes = base.named(name);
+            let source = namesakes.find(|it| it.part.shape == own.shape).map(|it| it.source);
+            all.extend(source.map(Source::noise).transpose()?.flatten());
+        }
+        Ok(all.into_iter().min_by(|a, b| a.power().total_cmp(&b.power())))
     }
 }

@@ -49,11 +49,14 @@ impl Index {
     ) -> Vec<Need> {
         let (mut needs, mut last) = (Vec::new(), None);
         for Span { stream: id, chunk, .. } in spans {
-            let stream = &self.streams[id];
-            if last.replace(id) != Some(id) && needs_head(id) {
-                needs.push(Need { range: stream.head.range(), is_chunk: false });
+            let is_first = last.replace(id) != Some(id);
+            for layer in self.layers(id) {
+                let stream = &self.streams[layer];
+                if is_first && needs_head(layer) {
+                    needs.push(Need { range: stream.head.range(), is_chunk: false });
+                }
+                needs.push(Need { range: stream.chunks[chunk].range(), is_chunk: true });
             }
-            needs.push(Need { range: stream.chunks[chunk].range(), is_chunk: true });
         }
         needs
     }

@@ -14,7 +14,7 @@ use crate::codec::{Decoder, Output};
 use crate::common::error::require;
 use crate::common::scratch::Scratch;
 use crate::common::source::{Bytes, Source};
-use crate::delta::Base;
+use crate::delta::{Base, hash};
 use crate::tensor::convert::convert;
 use crate::tensor::manifest::Part;
 use crate::threads::parallel;
@@ -152,11 +152,19 @@ impl<'a> Streams<'a> {
     ) -> Result<()> {
         let stream = &self.index.streams[id];
         let (values, (decoder, blob)) = (stream.layout.chunk(chunk), self.load(id, chunk, fetch)?);
-        let Some(name) = &stream.base else {
+        if !stream.is_delta() {
             return stream.form().decode(&*decoder, values.start, &blob, out);
-        };
+        }
         let delta = stream.open_delta(&blob)?;
-        let base = self.base_values(name, stream.layout.dtype, values.clone(), delta.base_hash)?;
+        let base = match &stream.base {
+            Some(name) => {
+                self.base_values(name, stream.layout.dtype, values.clone(), delta.base_hash)?
+            }
+            None => Bytes::compute(out.bytes.len() as u64, |below| {
+                self.decode_chunk(id - 1, chunk, fetch, Output::cached(below))?;
+                require(hash(below) == delta.base_hash, "a stream rests on other values")
+            })?,
+        };
         delta.restore(&*decoder, values.start, &base, out.bytes)
     }
 
@@ -212,7 +220,7 @@ impl<'a> Streams<'a> {
         Ok(kept.insert((id, decoder.into())).1.clone())
     }
 
-    fn blob(&self, blob: Blob, is_chunk: bool, fetch: Option<&Fetch>) -> Result<Bytes<'_>> {
+    pub fn blob(&self, blob: Blob, is_chunk: bool, fetch: Option<&Fetch>) -> Result<Bytes<'_>> {
         let need = Need { range: blob.range(), is_chunk };
         let remote = self.remote.as_ref().filter(|_| blob.len > 0);
         let bytes = match remote.map(|remote| remote.read(&need, fetch)).transpose()?.flatten() {

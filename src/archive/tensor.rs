@@ -138,7 +138,7 @@ impl<'a> Tensor<'a> {
 
     fn own_streams(&self) -> impl Iterator<Item = &'a Stream> {
         let index = &self.streams.index;
-        index.contents[self.id].iter().map(|&id| &index.streams[id])
+        index.contents[self.id].iter().flat_map(|&id| &index.streams[index.layers(id)])
     }
 }
 

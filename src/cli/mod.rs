@@ -7,6 +7,7 @@ mod compare;
 mod compress;
 mod decompress;
 mod design;
+mod detach;
 mod in_python;
 mod inspect;
 pub mod measure;
@@ -50,6 +51,8 @@ enum Command {
     Compress(Box<compress::Args>),
     /// Restore the checkpoint in each archive
     Decompress(decompress::Args),
+    /// Make a delta stand alone, so that the links before it can be deleted
+    Detach(detach::Args),
     /// List an archive's tensors, with their codecs and sizes
     Inspect(inspect::Args),
     /// Check that archives decode, without writing anything
@@ -144,6 +147,7 @@ fn execute(cli: Cli, context: &Context) -> Result<String> {
     pool.install(|| match cli.command {
         Command::Compress(args) => compress::run(*args, context),
         Command::Decompress(args) => decompress::run(args, context),
+        Command::Detach(args) => detach::run(args, context),
         Command::Inspect(args) => inspect::run(args, context),
         Command::Verify(args) => verify::run(args, context),
         Command::Compare(args) => compare::run(args, context),

@@ -9,6 +9,8 @@ pub(crate) mod dual;
 mod input;
 pub(crate) mod lossless;
 mod registry;
+pub(crate) mod relative;
+pub(crate) mod unbiased;
 pub(crate) mod uniform;
 
 use std::ops::{AddAssign, Range};

@@ -3,8 +3,10 @@
 use std::fmt;
 
 use super::{
-    Decoder, EncodeError, Encoder, Importance, Input, Stepping, codebook, dual, lossless, uniform,
+    Decoder, EncodeError, Encoder, Importance, Input, Stepping, codebook, dual, lossless, relative,
+    unbiased, uniform,
 };
+use crate::common::source::Noise;
 use crate::entropy::math::log2;
 use crate::tensor::Layout;
 use crate::{Dtype, Error, Result};
@@ -28,11 +30,23 @@ pub enum Codec {
     Uniform = 2,
     /// k-means for each tensor: every weight becomes the nearest of a few centres.
     Codebook = 3,
+    /// 2 bits a value with errors that average out, for gradients and updates from many senders. It
+    /// ruins a whole pretrained model.
+    Unbiased = 4,
+    /// Every value within 10% of itself, with its sign, as an optimizer's second moments get.
+    Relative = 5,
 }
 
 impl Codec {
     /// Every codec.
-    pub const ALL: &[Self] = &[Self::Lossless, Self::Dual, Self::Uniform, Self::Codebook];
+    pub const ALL: &[Self] = &[
+        Self::Lossless,
+        Self::Dual,
+        Self::Uniform,
+        Self::Codebook,
+        Self::Unbiased,
+        Self::Relative,
+    ];
 
     /// The codec that takes any values and gives them back as they were.
     pub(crate) const EXACT: Self = Self::Lossless;
@@ -44,14 +58,28 @@ impl Codec {
         self != Self::EXACT
     }
 
+    /// Whether its errors are a share of each value, so that it takes a delta as ratios.
+    pub(crate) fn is_relative(self) -> bool {
+        self == Self::Relative
+    }
+
     /// The most bytes that a chunk of so many values is likely to take.
     pub(crate) fn likely_bytes(self, values: u64, dtype: Dtype) -> u64 {
-        if self == Self::Dual { values / 3 } else { values * dtype.size() as u64 }
+        if matches!(self, Self::Dual | Self::Unbiased) {
+            values / 3
+        } else {
+            values * dtype.size() as u64
+        }
     }
 
     pub(crate) fn from_code(code: u8) -> Result<Self> {
         let known = Self::ALL.iter().find(|codec| **codec as u8 == code);
         known.copied().ok_or_else(|| Error::Unsupported(format!("codec number {code}")))
+    }
+
+    /// The error of a stream that has this head, if the head tells it.
+    pub(crate) fn noise(self, head: &[u8], layout: Layout) -> Result<Option<Noise>> {
+        (self == Self::STEPPED).then(|| uniform::noise(head, layout)).transpose()
     }
 
     pub(crate) fn decoder(self, head: &[u8], layout: Layout) -> Result<Box<dyn Decoder>> {
@@ -60,6 +88,8 @@ impl Codec {
             Self::Dual => Box::new(dual::DualDecoder::new(head, layout)?),
             Self::Uniform => Box::new(uniform::UniformDecoder::new(head, layout)?),
             Self::Codebook => Box::new(codebook::CodebookDecoder::new(head, layout)?),
+            Self::Unbiased => Box::new(unbiased::Unbiased::from_head(head, layout)?),
+            Self::Relative => Box::new(relative::RelativeDecoder::new(head, layout)?),
         })
     }
 }
@@ -77,6 +107,8 @@ pub(crate) enum Method {
     Dual(dual::Settings),
     Uniform(Stepping),
     Codebook(codebook::Settings, Option<Importance>),
+    Unbiased { seed: u64 },
+    Relative(relative::Settings),
 }
 
 impl From<Stepping> for Method {
@@ -95,7 +127,7 @@ impl Method {
     /// Whether its error is a large and fixed share of the values, however large they are. That
     /// suits only a small difference.
     pub fn is_coarse(&self) -> bool {
-        matches!(self, Self::Dual(_))
+        matches!(self, Self::Dual(_) | Self::Unbiased { .. })
     }
 
     /// About the most bits a value that it takes, for values whose mean square `power` gives.
@@ -109,6 +141,8 @@ impl Method {
                 GAUSSIAN_BITS + log2((power()?.sqrt() / stepping.step).clamp(1.0, f64::MAX))
             }
             Self::Codebook(settings, _) => log2(settings.clusters as f64),
+            Self::Unbiased { .. } => unbiased::BITS,
+            Self::Relative(settings) => settings.most_bits(),
         })
     }
 
@@ -122,7 +156,7 @@ impl Method {
         match &mut self {
             Self::Dual(settings) => settings.gain = gain,
             Self::Uniform(stepping) => stepping.gain = gain.into(),
-            Self::Lossless | Self::Codebook(..) => {}
+            Self::Lossless | Self::Codebook(..) | Self::Unbiased { .. } | Self::Relative(_) => {}
         }
         self
     }
@@ -144,6 +178,8 @@ impl Method {
             Self::Dual(_) => Codec::Dual,
             Self::Uniform(_) => Codec::Uniform,
             Self::Codebook(..) => Codec::Codebook,
+            Self::Unbiased { .. } => Codec::Unbiased,
+            Self::Relative(_) => Codec::Relative,
         }
     }
 
@@ -155,6 +191,8 @@ impl Method {
             Self::Codebook(settings, importance) => {
                 Box::new(codebook::fit(input, settings, importance.as_ref())?)
             }
+            Self::Unbiased { seed } => Box::new(unbiased::Unbiased::new(input.layout.dtype, *seed)),
+            Self::Relative(settings) => Box::new(relative::fit(input, *settings)?),
         })
     }
 }

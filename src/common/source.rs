@@ -25,9 +25,30 @@ pub(crate) trait Source: Send + Sync {
         false
     }
 
-    /// Whether the values were decoded from a lossy codec.
-    fn is_lossy(&self) -> bool {
-        false
+    /// If the values were decoded from a lossy codec, the error that its steps imply.
+    fn noise(&self) -> Result<Option<Noise>> {
+        Ok(None)
+    }
+}
+
+/// The error of each value has this deviation, times its row's and its column's factor.
+pub(crate) struct Noise {
+    pub deviation: f64,
+    /// Empty if all are 1.
+    pub rows: Vec<f32>,
+    pub columns: Vec<f32>,
+}
+
+impl Noise {
+    /// The mean squared error.
+    pub fn power(&self) -> f64 {
+        let mean_square = |factors: &[f32]| match factors.len() {
+            0 => 1.0,
+            len => {
+                factors.iter().map(|&it| f64::from(it) * f64::from(it)).sum::<f64>() / len as f64
+            }
+        };
+        self.deviation * self.deviation * mean_square(&self.rows) * mean_square(&self.columns)
     }
 }
 

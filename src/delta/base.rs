@@ -63,6 +63,12 @@ impl<'a> Base<'a> {
         Self { checkpoint, by_name, misses: Mutex::default(), last_match: AtomicUsize::new(0) }
     }
 
+    /// Its tensors of that name.
+    pub fn named(&self, name: &str) -> impl Iterator<Item = BaseTensor<'_>> {
+        let ids = self.by_name.get(name).into_iter().flatten();
+        ids.map(|&id| self.checkpoint.base_tensor(id))
+    }
+
     /// The values with this hash, from whichever file has them under this name.
     pub fn find(
         &self,

@@ -8,6 +8,8 @@ use crate::codec::{Decoder, Distortion, EncodeError, Encoder, Output};
 use crate::common::error::require;
 use crate::common::scratch::Scratch;
 use crate::common::wire::{Put, Reader};
+use crate::tensor::convert::floats;
+use crate::tensor::statistics::energy;
 
 // The byte after the hash.
 const CODED: u8 = 0;
@@ -44,7 +46,13 @@ impl Form {
             }
             None => out.extend(self.delta.then_some(CODED)),
         }
-        encoder.encode(start, &coded, out)
+        let distortion = encoder.encode(start, &coded, out)?;
+        if !(self.relative && self.delta && distortion.signal > 0.0) {
+            return Ok(distortion);
+        }
+        // The values' error is the same share of them as the ratios' is.
+        let signal = energy(&floats(self.dtype, values));
+        Ok(Distortion { signal, noise: signal * distortion.noise / distortion.signal })
     }
 
     /// Decodes a chunk that is no delta.
@@ -85,7 +93,7 @@ impl<'a> Chunk<'a> {
         let suits = match kind {
             CODED => true,
             CHANGES => form.can_list(),
-            ZEROS | SIGNED_ZEROS => form.dtype.is_float(),
+            ZEROS | SIGNED_ZEROS => form.dtype.is_float() && !form.relative,
             _ => false,
         };
         require(suits, "a delta's chunk has a form that is unknown or does not suit it")?;

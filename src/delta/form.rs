@@ -2,30 +2,33 @@
 
 use std::marker::PhantomData;
 
+use super::ratio;
 use super::word::{with_word, words};
 use super::zeros::Zeros;
-use crate::Dtype;
 use crate::common::scratch::Scratch;
 use crate::simd::{self, F32, Float, Kernel, Simd, with_float};
 use crate::tensor::Layout;
 use crate::tensor::convert::convert;
+use crate::{Codec, Dtype};
 
 /// A lossless delta lists its zeros if pruning made one of this many values zero.
 const PRUNED: usize = 256;
 
 /// Lossy codecs see f64 and differences as f32. A lossless one sees the difference of the bit
 /// patterns, folded so that small changes of either sign are small unsigned integers. Where a
-/// value is zero there is no difference, since the chunk lists its zeros.
+/// value is zero there is no difference, since the chunk lists its zeros. A codec whose errors are
+/// relative sees ratios instead, and keeps the zeros itself.
 #[derive(Clone, Copy)]
 pub(crate) struct Form {
     pub(super) dtype: Dtype,
     pub(super) lossy: bool,
+    pub(super) relative: bool,
     pub delta: bool,
 }
 
 impl Form {
-    pub fn new(dtype: Dtype, lossy: bool, delta: bool) -> Self {
-        Self { dtype, lossy, delta }
+    pub fn new(dtype: Dtype, codec: Codec, delta: bool) -> Self {
+        Self { dtype, lossy: codec.is_lossy(), relative: codec.is_relative(), delta }
     }
 
     pub fn is_identity(self) -> bool {
@@ -59,6 +62,17 @@ impl Form {
             (false, dtype) => {
                 bits::<false>(size, values, base, out);
                 dtype.is_float() && newly_zero(size, values, base) * PRUNED >= values.len() / size
+            }
+            (true, dtype) if self.relative => {
+                convert(dtype, values, Dtype::F32, out);
+                if dtype == Dtype::F64 && words(values).any(|it: f64| it != 0.0 && it as f32 == 0.0)
+                {
+                    mark_unfit(out);
+                }
+                if self.delta {
+                    ratio::divide(out, base, dtype);
+                }
+                false
             }
             (true, Dtype::F64) if self.delta => {
                 let mut difference = Scratch::new(values.len());
@@ -96,6 +110,9 @@ impl Form {
             (false, _) => {
                 let pruned = zeros.map(|zeros| pruned(size, base, zeros));
                 return bits::<true>(size, coded, pruned.as_deref().unwrap_or(base), out);
+            }
+            (true, dtype) if self.relative && self.delta => {
+                ratio::multiply(coded, base, dtype, out)
             }
             (true, Dtype::F64) if !self.delta => drop(convert(Dtype::F32, coded, Dtype::F64, out)),
             (true, Dtype::F64) => {
@@ -137,8 +154,12 @@ fn narrow(values: &[u8], out: &mut [u8]) {
     if !magnitudes.clone().any(|value| value >= f32::MIN_POSITIVE.into())
         && magnitudes.any(|value| value > 0.0)
     {
-        out[..4].copy_from_slice(&f32::NAN.to_le_bytes());
+        mark_unfit(out);
     }
+}
+
+fn mark_unfit(floats: &mut [u8]) {
+    floats[..4].copy_from_slice(&f32::NAN.to_le_bytes());
 }
 
 #[inline(always)]

@@ -8,6 +8,7 @@ mod closeness;
 mod form;
 #[cfg(feature = "encode")]
 mod matching;
+mod ratio;
 #[cfg(feature = "encode")]
 mod rivals;
 mod word;

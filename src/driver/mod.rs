@@ -2,6 +2,7 @@
 
 mod copies;
 mod damage;
+mod detach;
 mod dry_run;
 mod pipeline;
 mod report;
@@ -11,6 +12,7 @@ mod size;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+pub use detach::{Detached, detach};
 pub use report::{PlannedTensor, Report};
 
 use self::schedule::Schedule;

@@ -39,16 +39,16 @@ pub(super) struct Written {
     pub worst: Option<(usize, f64)>,
 }
 
-pub(super) fn run(
-    items: &[Item<'_>],
-    plan: &Plan<'_>,
+pub(super) fn run<'a>(
+    items: &'a [Item<'a>],
+    plan: &'a Plan<'a>,
     mut schedule: Schedule<'_>,
     writer: &mut Writer<'_>,
-    progress: &Progress,
+    progress: &'a Progress,
 ) -> Result<Written> {
     progress.start(items.iter().map(|item| item.layout.size()).sum());
     let written = Written { places: vec![0; items.len()], ..Written::default() };
-    let mut pipeline = Pipeline { items, progress, spare: SPARE.take() };
+    let mut pipeline = Pipeline { items, plan, progress, spare: SPARE.take() };
     let mut output = Output { writer, written, open: None, unfit: Vec::new() };
     while let Some((ids, level)) =
         schedule.next(output.written.streams.iter().map(Stream::stored_bytes).sum())
@@ -93,6 +93,7 @@ struct Chunk<'a> {
 
 struct Pipeline<'a> {
     items: &'a [Item<'a>],
+    plan: &'a Plan<'a>,
     progress: &'a Progress,
     spare: Vec<Vec<u8>>,
 }
@@ -129,7 +130,7 @@ impl<'a> Pipeline<'a> {
     fn fit(&self, id: usize, choice: Choice) -> Result<Job<'a>, EncodeError> {
         self.progress.check()?;
         let (item, codec) = (&self.items[id], choice.method.codec());
-        let view = item.view(codec.is_lossy(), choice.delta);
+        let view = item.view(codec, choice.delta);
         let encoder = choice.method.fit(&view.input(self.progress))?;
         if encoder.is_exact() && item.layout.dtype == crate::Dtype::F64 {
             // The codec saw the values rounded to f32, and that would be the only loss.
@@ -139,9 +140,9 @@ impl<'a> Pipeline<'a> {
             .then(|| item.power(false, self.progress))
             .transpose()?;
         // An array in memory has no name to report, and is coded too fast for a sample to be cheap.
-        let is_named = !item.part().name.is_empty();
-        let bulk =
-            (is_named && codec.is_lossy()).then(|| BulkSample::new(item, &choice, self.progress));
+        let is_reported = !item.part().name.is_empty() && !self.plan.is_moment(id);
+        let bulk = (is_reported && codec.is_lossy())
+            .then(|| BulkSample::new(item, &choice, self.progress));
         Ok(Job {
             bulk: bulk.transpose()?,
             id,
@@ -224,7 +225,15 @@ impl Output<'_, '_> {
             let base = job.view.base().map(|base| base.part.name.clone());
             let chunks = Vec::with_capacity(layout.chunk_count());
             self.open = Some((
-                Stream { layout, codec: job.codec, base, bare: false, head, chunks },
+                Stream {
+                    layout,
+                    codec: job.codec,
+                    base,
+                    bare: false,
+                    stacked: false,
+                    head,
+                    chunks,
+                },
                 Distortion::default(),
             ));
         }

@@ -86,6 +86,10 @@ pub struct Options {
     /// Use the quantizer that `dusq design --json` wrote, with no fitting or rotation.
     #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", value_parser = read_design, help_heading = "The dual codec"))]
     pub design: Option<DualMode>,
+    /// Fixes the random rotations, so that the archive can be made again. Archives that will be
+    /// averaged need different seeds; by default, each gets a new one.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", help_heading = "The unbiased codec"))]
+    pub seed: Option<u64>,
     /// Store differences from this checkpoint or archive, which is then needed to decompress.
     /// Repeat it for that archive's own bases, unless they lie beside it.
     #[cfg_attr(feature = "cli", arg(long))]

@@ -1,6 +1,8 @@
 //! What a set of options asks for a tensor, once they are checked against each other.
 
-use crate::codec::{Method, Stepping, codebook, dual};
+use std::hash::{BuildHasher, RandomState};
+
+use crate::codec::{Method, Stepping, codebook, dual, relative, uniform};
 use crate::{Codec, Coder, Error, Options, Result};
 
 /// What a tensor is asked to get.
@@ -37,7 +39,7 @@ impl Coding {
 
     /// The root of the mean squared error, in steps, at several bits a weight.
     pub fn error_per_step(self) -> f64 {
-        if self.trellis { 0.5 } else { 12_f64.sqrt().recip() }
+        uniform::error_per_step(self.trellis)
     }
 
     /// One step for every weight.
@@ -60,6 +62,12 @@ impl Request {
             (Codec::Lossless, ..) => Method::EXACT,
             (Codec::Dual, ..) => Method::Dual(dual_settings(options)?),
             (Codec::Codebook, ..) => Method::Codebook(codebook_settings(options)?, None),
+            (Codec::Unbiased, ..) => Method::Unbiased {
+                seed: options
+                    .seed
+                    .unwrap_or_else(|| RandomState::new().hash_one(std::process::id())),
+            },
+            (Codec::Relative, ..) => Method::Relative(relative::Settings::DEFAULT),
             (Codec::Uniform, Some(step), _) => coding.with_step(step).into(),
             (Codec::Uniform, _, Some(sqnr)) => return planned(Goal::Sqnr(sqnr)),
             _ if options.bits.is_some() || options.size.is_some() => {
@@ -84,7 +92,7 @@ impl Request {
 }
 
 fn check_agreement(o: &Options, codec: Codec) -> Result<()> {
-    use Codec::{Codebook, Dual, Uniform};
+    use Codec::{Codebook, Dual, Unbiased, Uniform};
     let precisions: [(&str, bool, &[Codec]); _] = [
         ("bits", o.bits.is_some(), &[Uniform]),
         ("size", o.size.is_some(), &[Uniform]),
@@ -102,6 +110,7 @@ fn check_agreement(o: &Options, codec: Codec) -> Result<()> {
         ("block", o.block.is_some(), &[Dual]),
         ("reference_std", o.reference_std.is_some(), &[Dual]),
         ("design", o.design.is_some(), &[Dual]),
+        ("seed", o.seed.is_some(), &[Unbiased]),
     ];
     let mut all = precisions.iter().chain(&others);
     let stray = all.find(|(_, given, codecs)| *given && !codecs.contains(&codec));

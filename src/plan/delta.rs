@@ -2,10 +2,11 @@
 
 use super::items::Item;
 use super::kind::Kind;
+use super::moments;
 use super::size::Trial;
 use crate::options::{Checked, Request};
 use crate::threads::parallel;
-use crate::{Error, Result};
+use crate::{Error, Progress, Result};
 
 /// A difference is used if it has less than this share of the tensor's energy.
 const CLOSE: f64 = 1.0 / 4.0;
@@ -22,10 +23,19 @@ pub(super) fn decide(
     requests: &mut [Request],
 ) -> Result<Vec<bool>> {
     let Some(base) = base else { return Ok(vec![false; items.len()]) };
-    let changes = parallel::map(items.iter().collect(), |item| match item.base {
-        None => Ok(f64::INFINITY),
-        Some(_) if item.layout.dtype.is_float() => item.change(&options.given.progress),
-        Some(_) => Ok(0.0),
+    let progress = &options.given.progress;
+    let each = items.iter().zip(kinds).zip(&*requests);
+    let changes = parallel::map(each.collect(), |((item, kind), request)| match (kind, request) {
+        _ if item.base.is_none() => Ok(f64::INFINITY),
+        (&Kind::Moment(moment), Request::Planned(..)) => {
+            Ok(if moments::is_delta(item, moment, progress)? { 0.0 } else { f64::INFINITY })
+        }
+        _ if item.layout.dtype.is_float() => match item.change(progress)? {
+            change if change < CLOSE || !is_mostly_unchanged(item, progress)? => Ok(change),
+            // However large the few changes are, they take little room.
+            _ => Ok(CLOSE_FOR_COARSE),
+        },
+        _ => Ok(0.0),
     })?;
     for (request, &change) in requests.iter_mut().zip(&changes) {
         let close = change < CLOSE_FOR_COARSE;
@@ -39,7 +49,10 @@ pub(super) fn decide(
     let has_weights = kinds.contains(&Kind::Weight);
     let judged = (0..items.len())
         .filter(|&id| kinds[id] == Kind::Weight || !has_weights && items[id].part().is_tensor);
-    let close = judged.clone().filter(|&id| deltas[id]);
+    // Moments change so fast that a match is all that can be asked of them.
+    let is_matched_moment =
+        |id: usize| matches!(kinds[id], Kind::Moment(_)) && items[id].base.is_some();
+    let close = judged.clone().filter(|&id| deltas[id] || is_matched_moment(id));
     let len = |id: usize| items[id].layout.len as f64;
     if close.clone().map(len).sum::<f64>() < RELATED * judged.clone().map(len).sum::<f64>() {
         return Err(Error::Base(format!(
@@ -52,11 +65,18 @@ pub(super) fn decide(
     }
     parallel::map(items.iter().zip(&*requests).zip(deltas).collect(), |((item, request), delta)| {
         // Weights on a grid are exact at few bits, and their difference from others seldom is.
-        let trial = |delta| Trial::new(item, delta, &options.given.progress);
+        let trial = |delta| Trial::new(item, delta, progress);
         let may_be_exact = delta && (request.is_default() || request.is_exact());
         match may_be_exact.then(|| trial(false).on_grid()).transpose()?.flatten() {
             Some(bytes) => Ok(trial(true).sampled_exact()? < bytes),
             None => Ok(delta),
         }
     })
+}
+
+/// Whether most of a float item's values that are not zero are its base's.
+fn is_mostly_unchanged(item: &Item<'_>, progress: &Progress) -> Result<bool> {
+    let sample = |delta| item.floats(delta).input(progress).sample(16, 64);
+    let live = sample(false)?.into_iter().zip(sample(true)?).filter(|&(value, _)| value != 0.0);
+    Ok(live.map(|(_, change)| if change == 0.0 { 1 } else { -1 }).sum::<i32>() > 0)
 }

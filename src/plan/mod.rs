@@ -10,13 +10,15 @@
 mod delta;
 pub(crate) mod items;
 mod kind;
+mod moments;
 mod requests;
 mod sensitivity;
 mod size;
 mod steps;
 
+pub(crate) use kind::Kind;
 #[cfg(feature = "cli")]
-pub(crate) use kind::{Kind, in_model as kinds};
+pub(crate) use kind::in_model as kinds;
 pub(crate) use size::{Forecast, Sizes, solve};
 
 use self::items::Item;
@@ -45,6 +47,7 @@ pub(crate) struct Choice {
 
 pub(crate) struct Plan<'a> {
     items: &'a [Item<'a>],
+    kinds: Vec<Kind>,
     entries: Vec<Entry<'a>>,
     sensitivities: Sensitivities<'a>,
     progress: &'a Progress,
@@ -75,7 +78,7 @@ impl<'a> Plan<'a> {
         let entries = items.iter().zip(requests).zip(deltas).map(|((item, request), delta)| {
             Entry { request, trial: Trial::new(item, delta, progress) }
         });
-        Ok(Self { items, entries: entries.collect(), sensitivities, progress })
+        Ok(Self { items, kinds, entries: entries.collect(), sensitivities, progress })
     }
 
     /// What item `id` gets. `level` is for those that share a size.
@@ -84,9 +87,14 @@ impl<'a> Plan<'a> {
         if self.is_settled(id)? {
             return Ok(self.exact_choice(id));
         }
+        if let (Kind::Moment(moment), &Request::Planned(goal, coding)) = (self.kinds[id], request) {
+            return Ok(Choice { method: moments::method(trial, moment, goal, coding)?, delta });
+        }
         if delta
             && (request.is_coarse() || request.is_default())
-            && let Some(stepping) = steps::frozen(item, || self.own_steps(id), self.progress)?
+            && let Some(stepping) = steps::frozen(item, self.progress)?
+            // The default promises its own precision, which a coarser base does not have.
+            && (request.is_coarse() || self.own_steps(id)?.allow(item.power(true, self.progress)?))
         {
             return Ok(Choice { method: stepping.into(), delta });
         }
@@ -103,6 +111,11 @@ impl<'a> Plan<'a> {
             }
         };
         Ok(Choice { method, delta })
+    }
+
+    /// Whether item `id` is an optimizer's moment, whose error says nothing of the model's.
+    pub fn is_moment(&self, id: usize) -> bool {
+        matches!(self.kinds[id], Kind::Moment(_))
     }
 
     /// What item `id` gets if its codec finds the values unfit.

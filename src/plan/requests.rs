@@ -2,27 +2,38 @@
 
 use super::items::Item;
 use super::kind::Kind;
-use crate::options::{Checked, Pattern, Request};
+use crate::options::{Checked, Goal, Pattern, Request};
 use crate::{Error, Result};
 
-/// Weights get the main request and the rest stay exact. Then a later rule wins, and `keep` over all.
+/// Weights get the main request, moments their own, and the rest stay exact. Then a later rule wins,
+/// and `keep` over all.
 pub(super) fn assign(
     items: &[Item<'_>],
     kinds: &[Kind],
     options: &Checked<'_>,
 ) -> Result<Vec<Request>> {
-    let usual = |kind: &Kind| match kind {
-        Kind::Weight => options.request.clone(),
-        Kind::Exact => Request::EXACT,
+    let usual = |kind: &Kind| match (kind, &options.request) {
+        (Kind::Exact, _) => Request::EXACT,
+        // These two make a promise about every tensor.
+        (Kind::Moment(_), request @ Request::Planned(Goal::Sqnr(_), _)) => request.clone(),
+        (Kind::Moment(_), request) if !request.is_exact() => options.fallback.clone(),
+        (_, request) => request.clone(),
     };
     let mut requests: Vec<_> = kinds.iter().map(usual).collect();
     for (pattern, request) in &options.rules {
-        // A rule for whole layers should not quantize their norms, so it passes over what is kept
-        // exact, unless it matches nothing else.
+        // A rule for whole layers should not quantize their norms, nor treat their moments as
+        // weights. So it applies to the sturdiest kind that it matches, unless it keeps them exact.
         let matches = matches(items, pattern)?;
-        let only_exact = matches.iter().all(|&id| kinds[id] == Kind::Exact);
+        let sturdiness = |id: usize| match kinds[id] {
+            Kind::Weight => 2,
+            Kind::Moment(_) => 1,
+            Kind::Exact => 0,
+        };
+        let most = matches.iter().map(|&id| sturdiness(id)).max();
         for id in matches {
-            if kinds[id] != Kind::Exact || only_exact && items[id].layout.dtype.is_float() {
+            if request.is_exact()
+                || Some(sturdiness(id)) == most && items[id].layout.dtype.is_float()
+            {
                 requests[id] = request.clone();
             }
         }

@@ -67,6 +67,54 @@ pub(crate) fn floats(from: Dtype, values: &[u8]) -> Scratch<f32> {
     floats
 }
 
+/// A lossy codec's values in their stream's dtype, as the format *finishes* them: within its finite
+/// range, and rounded. NaN stays NaN.
+pub(crate) fn finish(values: &[f32], to: Dtype, out: &mut [u8]) {
+    if to != Dtype::F64 {
+        return with_float!(to, T => simd::run(Finish::<T> { values, out, float: PhantomData }));
+    }
+    for (value, out) in values.iter().zip(out.as_chunks_mut().0) {
+        *out = f64::from(value.clamp(f32::MIN, f32::MAX)).to_le_bytes();
+    }
+}
+
+/// A power of two that brings `magnitude` near 1, so that squares neither overflow nor vanish.
+/// Scaling by it is exact.
+#[inline(always)]
+pub(crate) fn normaliser(magnitude: f32) -> f32 {
+    let exponent = (magnitude.to_bits() >> 23 & 0xff).clamp(1, 250);
+    f32::from_bits((254 - exponent) << 23)
+}
+
+struct Finish<'a, T> {
+    values: &'a [f32],
+    out: &'a mut [u8],
+    float: PhantomData<T>,
+}
+
+impl<T: Float> Kernel for Finish<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let ((values, rest), mut out) =
+            (self.values.as_chunks(), self.out.chunks_exact_mut(T::VECTOR));
+        for (values, out) in values.iter().zip(&mut out) {
+            T::store(s, Self::within_range(s, s.load(values)), out, 0);
+        }
+        let rest = Self::within_range(s, simd::F32::load_partial(s, cast_slice(rest)));
+        T::store_partial(s, rest, out.into_remainder());
+    }
+}
+
+impl<T: Float> Finish<'_, T> {
+    #[inline(always)]
+    fn within_range<S: Simd>(s: S, values: S::F32) -> S::F32 {
+        let is_nan = s.gt_i(s.bits(s.abs(values)), s.splat_i(INFINITY));
+        s.select(is_nan, s.splat(f32::NAN), T::saturate(s, values))
+    }
+}
+
 struct Convert<'a, A, B> {
     values: &'a [u8],
     out: &'a mut [u8],

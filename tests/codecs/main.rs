@@ -9,6 +9,8 @@ mod codebook;
 mod dual;
 mod grids;
 mod lossless;
+mod relative;
+mod unbiased;
 mod uniform;
 
 use dusq::{Dtype, Options};

@@ -7,6 +7,7 @@ mod reference;
 
 mod commands;
 mod deltas;
+mod detach;
 mod float_mode;
 mod layers;
 mod library;

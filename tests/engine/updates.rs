@@ -82,7 +82,8 @@ fn pruning_survives_every_codec_on_a_dense_or_a_pruned_base() {
             for (new, restored) in new.iter().zip(restored) {
                 let (wanted, got) = (new.values(), restored.values());
                 assert!(wanted.iter().zip(&got).all(|(a, b)| *a != 0.0 || *b == 0.0), "{codec}");
-                assert!(sqnr(&wanted, &got) > 31.0, "{codec}: {}", sqnr(&wanted, &got));
+                let least = if codec == Codec::Relative { 25.0 } else { 31.0 };
+                assert!(sqnr(&wanted, &got) > least, "{codec}: {}", sqnr(&wanted, &got));
                 assert!(codec != Codec::Lossless || restored.bytes == new.bytes);
                 let (with, without) = (bits(&archive, new), bits(&usual, new));
                 assert!(

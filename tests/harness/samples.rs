@@ -125,6 +125,8 @@ pub fn settings() -> Vec<(&'static str, Options)> {
         ("codebook", codebook),
         ("codebook-cabac", Options { entropy: cabac, ..sixteen }),
         ("codebook-plain-lloyd", Options { pdf_factor: Some(0.0), ..plain }),
+        ("unbiased", Options { seed: Some(1), ..Options::new(Codec::Unbiased) }),
+        ("relative", Options::new(Codec::Relative)),
     ]
 }
 
@@ -166,6 +168,7 @@ fn deltas() -> Vec<Sample> {
         ("dual", delta(Codec::Dual, Dtype::F32, 14, all)),
         ("uniform", delta(Codec::Uniform, Dtype::F16, 12, all)),
         ("codebook", delta(Codec::Codebook, Dtype::F64, 12, all)),
+        ("relative", delta(Codec::Relative, Dtype::F32, 12, pruned)),
         ("few-changes", delta(Codec::Lossless, Dtype::F32, 12, few)),
         ("pruned-lossless", delta(Codec::Lossless, Dtype::BF16, 12, pruned)),
         ("pruned-dual", delta(Codec::Dual, Dtype::F32, 12, pruned)),

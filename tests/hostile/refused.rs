@@ -63,6 +63,7 @@ fn indexes() -> Vec<Refused> {
         (f.files[0].parts[0].shape, f.files[0].parts[0].streams) = (vec![600], vec![0, 0]);
     };
     vec![
+        ("stacked-on-nothing", stream(|s| s.codec |= 64), "cannot rest on"),
         ("unknown-codec", stream(|s| s.codec = 99), "uses codec number 99"),
         ("unknown-dtype", stream(|s| s.dtype = 99), "uses dtype number 99"),
         ("unknown-file-kind", changed(plain(), |f| f.files[0].kind = 99), "uses file kind number 99"),

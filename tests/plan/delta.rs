@@ -78,6 +78,17 @@ fn an_unrelated_base_is_refused_under_every_codec() {
 }
 
 #[test]
+fn a_few_large_changes_are_a_delta_too() {
+    let (folder, mut model) = (TempDir::new().unwrap(), Model::transformer());
+    let all = model.tensors.values_mut().flat_map(|(_, values)| values.iter_mut().step_by(63));
+    all.for_each(|value| *value = 1.0);
+    for options in [Options::new(Codec::Lossless), Options::new(Codec::Dual), Options::default()] {
+        let result = model.compress(&with_base(&folder, options));
+        assert!(result.is_delta(UP) && result.bits(UP) < 0.7 && result.sqnr(UP) > 45.0);
+    }
+}
+
+#[test]
 fn frozen_tensors_cost_next_to_nothing_against_a_lossy_base() {
     let folder = TempDir::new().unwrap();
     let base = folder.path().join("base.dusq");
@@ -92,6 +103,30 @@ fn frozen_tensors_cost_next_to_nothing_against_a_lossy_base() {
         assert!(result.bits(embedding) < 0.15, "{}", result.bits(embedding));
         assert!(result.noise_among(embedding, |at| at / 64 == 777) < 1e-5);
     }
+}
+
+#[test]
+fn frozen_means_within_the_noise_that_the_base_really_has() {
+    let folder = TempDir::new().unwrap();
+    let on = |name: &str, options: Options| {
+        let base = folder.path().join(name);
+        std::fs::write(&base, Model::transformer().compress(&options).bytes).unwrap();
+        Options { base: vec![base], ..Options::default() }
+    };
+    let noise = Model::transformer().compress(&Options::default()).noise_among(UP, |_| true);
+    // This change is as large as the default's noise, and far above that of a finer base.
+    let model = tuned(&[(UP, noise.sqrt() as f32 / 0.02)]);
+    let fine = model.compress(&on("fine.dusq", bits(10.0)));
+    assert!(fine.bits(DOWN) < 0.15 && fine.sqnr(DOWN) > 50.0, "{}", fine.bits(DOWN));
+    assert!(fine.noise_among(UP, |_| true) < noise / 5.0);
+    // The default's precision is not given up to a coarse base.
+    assert!(model.compress(&on("coarse.dusq", bits(4.0))).sqnr(DOWN) > 33.0);
+
+    // A frozen link has coarser steps than the first, but the same noise.
+    let (mut options, link) = (on("first.dusq", bits(10.0)), folder.path().join("second.dusq"));
+    std::fs::write(&link, model.compress(&options).bytes).unwrap();
+    options.base = vec![link];
+    assert!(model.compress(&options).bits(DOWN) < 0.15);
 }
 
 #[test]

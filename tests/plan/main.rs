@@ -8,6 +8,7 @@ mod default;
 mod delta;
 mod floor;
 mod model;
+mod moments;
 mod rules;
 mod sharing;
 mod size;

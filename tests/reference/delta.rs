@@ -26,6 +26,9 @@ pub fn decode(codec: u8, chunk: Chunk, bare: bool, dtype: u8, base: &[u8]) -> Ve
             if z % 2 == 0 { base.wrapping_add(z / 2) } else { base.wrapping_sub(z / 2 + 1) }
         };
         folded.chunks(size).zip(places).map(value).collect()
+    } else if codec == 5 {
+        let value = |(x, &base)| Cursor(&product(x, base, dtype)).uint(size);
+        lossy(codec, chunk).into_iter().zip(&base).map(value).collect()
     } else {
         let value = |(x, (&base, zero)): (f32, (&u64, Option<u64>))| {
             zero.unwrap_or(Cursor(&sum(x.clamp(f32::MIN, f32::MAX), base, dtype)).uint(size))
@@ -42,6 +45,17 @@ fn sum(x: f32, base: u64, dtype: u8) -> Vec<u8> {
         BF16 => finish(x + bf16::from_bits(base as u16).to_f32(), dtype),
         _ => (f64::from(x) + f64::from_bits(base)).to_le_bytes().to_vec(),
     }
+}
+
+fn product(x: f32, base: u64, dtype: u8) -> Vec<u8> {
+    let base = match dtype {
+        F32 => f32::from_bits(base as u32),
+        F16 => f16::from_bits(base as u16).to_f32(),
+        BF16 => bf16::from_bits(base as u16).to_f32(),
+        _ => f64::from_bits(base) as f32,
+    };
+    let divisors = 2.0_f32.powi(-80)..=2.0_f32.powi(40);
+    finish(x * if divisors.contains(&base.abs()) { base } else { 1.0 }, dtype)
 }
 
 /// The zero of each place that is pruned.

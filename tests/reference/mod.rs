@@ -11,7 +11,9 @@ pub mod dual;
 pub mod grid;
 pub mod lossless;
 pub mod rans;
+pub mod relative;
 mod table_rans;
+pub mod unbiased;
 pub mod uniform;
 
 use half::{bf16, f16};
@@ -80,6 +82,8 @@ fn lossy(codec: u8, chunk: Chunk) -> Vec<f32> {
         1 => dual::decode(chunk),
         2 => uniform::decode(chunk),
         3 => codebook::decode(chunk),
+        4 => unbiased::decode(chunk),
+        5 => relative::decode(chunk),
         _ => panic!("unknown codec {codec}"),
     }
 }
@@ -108,7 +112,14 @@ pub fn decode(archive: &[u8], base: &dyn Fn(&str) -> Vec<u8>) -> Vec<Part> {
 
     let (index, payload) = (&mut Cursor(&index), &mut Cursor(&archive[8..index_start]));
     let (_folder, _base_name) = (index.u8(), index.string());
-    let streams: Vec<_> = (0..index.varint()).map(|_| stream(index, payload, base)).collect();
+    let mut streams: Vec<Vec<u8>> = Vec::new();
+    for _ in 0..index.varint() {
+        let values = match index.0[0] / 64 {
+            1 => stream(index, payload, &|_| streams.last().unwrap().clone()),
+            _ => stream(index, payload, base),
+        };
+        streams.push(values);
+    }
     let mut parts = Vec::new();
     for _ in 0..index.varint() {
         let (_kind, path, _member) = (index.u8(), index.bytes(), index.string());
@@ -132,7 +143,8 @@ pub fn decode(archive: &[u8], base: &dyn Fn(&str) -> Vec<u8>) -> Vec<Part> {
 fn stream(index: &mut Cursor, payload: &mut Cursor, base: &dyn Fn(&str) -> Vec<u8>) -> Vec<u8> {
     let (code, dtype, rows, row_len) = (index.u8(), index.u8(), index.varint(), index.varint());
     let (codec, size) = (code % 64, BITS[usize::from(dtype)] / 8);
-    let base = (code >= 128).then(|| base(&index.string()));
+    let base =
+        (code >= 64).then(|| base(&if code >= 128 { index.string() } else { String::new() }));
     let mut blob = || {
         let bytes = payload.take(index.varint());
         assert!(bytes.is_empty() || crc32c(bytes) == index.uint(4));
@@ -156,7 +168,7 @@ fn stream(index: &mut Cursor, payload: &mut Cursor, base: &dyn Fn(&str) -> Vec<u
         let base = &base[start * size..][..len * size];
         assert_eq!(crc(base, 64, 0x9a6c_9329_ac4b_c9b5), Cursor(chunk.bytes).uint(8), "wrong base");
         chunk.bytes = &chunk.bytes[8..];
-        out.extend(delta::decode(codec, chunk, code < 192, dtype, base));
+        out.extend(delta::decode(codec, chunk, code / 64 == 2, dtype, base));
     }
     out
 }

@@ -58,6 +58,7 @@ keywords!(dusq::Options {
     block,
     reference_std,
     design,
+    seed,
     base,
     exclude,
     all_files,

@@ -58,6 +58,7 @@ macro_rules! value {
 
 value!(bool, "True or False", |value| value.extract().ok());
 value!(f64, "a number", |value| number(value));
+value!(u64, "a whole number", |value| number(value));
 value!(usize, "a whole number", |value| number(value));
 value!(NonZeroU16, "a whole number from 1 to 65535", |value| number(value));
 value!(String, "a string", |value| value.extract().ok());

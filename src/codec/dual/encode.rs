@@ -8,12 +8,13 @@ use bitvec::view::BitView;
 
 use super::group::{ByMode, Codes, GROUP, quantize, to_sample_order};
 use super::head::Head;
-use super::stage::{Stager, Strip, normaliser, prefetch};
+use super::stage::{Stager, Strip, prefetch};
 use super::zeros::ZeroRuns;
 use crate::Dtype;
 use crate::codec::{Distortion, EncodeError, Encoder};
 use crate::common::scratch::Scratch;
 use crate::simd::{self, Float, Kernel, Simd, with_float};
+use crate::tensor::convert::normaliser;
 
 pub(crate) struct DualEncoder {
     pub(super) dtype: Dtype,

@@ -6,11 +6,11 @@ use super::Settings;
 use super::encode::DualEncoder;
 use super::group::{ByMode, GROUP, Vectors};
 use super::head::Head;
-use super::stage::{Stager, Strip, normaliser};
+use super::stage::{Stager, Strip};
 use crate::Result;
 use crate::codec::{Distortion, EncodeError, Input};
 use crate::simd::{self, F32, Kernel, Simd};
-use crate::tensor::convert::floats;
+use crate::tensor::convert::{floats, normaliser};
 use crate::theory::DualMode;
 
 /// The sample is this many times the root of the tensor's length, within the bounds below.

@@ -14,13 +14,6 @@ const LONGEST_STRIP: usize = 32;
 /// A strip's mode bits fit one integer.
 const MOST_BLOCKS: usize = 64;
 
-/// A power of two that brings `magnitude` near 1, so that squares neither overflow nor vanish.
-/// Scaling by it is exact.
-pub(super) fn normaliser(magnitude: f32) -> f32 {
-    let exponent = (magnitude.to_bits() >> 23 & 0xff).clamp(1, 250);
-    f32::from_bits((254 - exponent) << 23)
-}
-
 pub(super) struct Stager<S: Simd> {
     plain: S::F32,
     /// With the sign flips, and the quarter that makes the transform orthonormal.

@@ -15,6 +15,7 @@ mod fit;
 mod head;
 mod kernels;
 mod logarithms;
+mod noise;
 mod round;
 mod rows;
 #[cfg(all(test, feature = "cli"))]
@@ -29,6 +30,7 @@ pub(crate) use decode::UniformDecoder;
 pub(crate) use estimate::{Estimate, Estimator};
 pub(crate) use feedback::Correlations;
 pub(crate) use fit::fit;
+pub(crate) use noise::{error_per_step, noise};
 
 use crate::Coder;
 

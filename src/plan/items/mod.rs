@@ -15,7 +15,7 @@ use crate::tensor::Layout;
 use crate::tensor::manifest::{FileEntry, Part};
 use crate::tensor::shape::matrix;
 use crate::tensor::statistics::energy;
-use crate::{Checkpoint, Progress, Result};
+use crate::{Checkpoint, Codec, Progress, Result};
 
 /// Planning and fitting take many small samples of a tensor. If it is in an archive, this many bytes
 /// of its chunks are kept, or each sample would decode them again.
@@ -99,19 +99,19 @@ impl<'a> Item<'a> {
         matrix(self.part()).map_or(rows, |[matrix_rows, _]| matrix_rows.min(rows))
     }
 
-    /// The values, or their difference from the base, as a lossy or an exact codec sees them.
-    pub fn view(&self, lossy: bool, delta: bool) -> View<'_> {
-        View { item: self, form: Form::new(self.layout.dtype, lossy, delta) }
+    /// The values, or their difference from the base, as `codec` sees them.
+    pub fn view(&self, codec: Codec, delta: bool) -> View<'_> {
+        View { item: self, form: Form::new(self.layout.dtype, codec, delta) }
     }
 
-    /// The view of every lossy codec. The item must hold floats.
+    /// The view of a lossy codec whose errors add to the values. The item must hold floats.
     pub fn floats(&self, delta: bool) -> View<'_> {
-        self.view(true, delta)
+        self.view(Codec::STEPPED, delta)
     }
 
     /// The view of the exact codec.
     pub fn bits(&self, delta: bool) -> View<'_> {
-        self.view(false, delta)
+        self.view(Codec::EXACT, delta)
     }
 
     /// The mean square of a float item's values, or of their difference from the base, on a sample.

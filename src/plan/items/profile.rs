@@ -54,23 +54,20 @@ impl Profile {
         Ok(total / nonzero.max(1) as f64)
     }
 
+    /// From the plain means of the rows and columns, giants and all. It takes any number of them.
+    pub fn of_means(input: &Input<'_>) -> Result<Self> {
+        let (sums, mean) = line_sums(input)?;
+        let [(rows, row_bulk), (columns, column_bulk)] = sums.map(|sums| relative(&sums, DEEPEST));
+        Ok(Self { magnitude: mean * row_bulk * column_bulk, rows, columns })
+    }
+
     /// Everything, in one pass.
     pub fn measure(input: &Input<'_>) -> Result<Self> {
         let (row_count, row_len) = (input.layout.len / input.layout.row_len, input.layout.row_len);
         if row_count > MOST_ROWS || row_len > MOST_COLUMNS {
             return Self::glance(input);
         }
-        let (mut rows, mut columns) = (vec![0.0; row_count as usize], vec![0.0; row_len as usize]);
-        let mut nonzero = 0;
-        scan(input, row_len, |first_row, sums| {
-            for (totals, sums) in
-                [(&mut rows[first_row..], sums.rows), (&mut columns, sums.columns)]
-            {
-                totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += f64::from(sum));
-            }
-            nonzero += sums.nonzero;
-        })?;
-        let mean = rows.iter().sum::<f64>() / nonzero.max(1) as f64;
+        let ([rows, columns], mean) = line_sums(input)?;
         let [(row_sizes, row_bulk), (column_sizes, column_bulk)] =
             [&rows, &columns].map(|sums| relative(sums, DEEPEST));
         let magnitude = mean * row_bulk * column_bulk;
@@ -88,6 +85,21 @@ impl Profile {
             columns: by_column.unwrap_or(vec![0.0; columns.len()]),
         })
     }
+}
+
+/// The sums of the magnitudes in each row and in each column, and the mean of those not zero.
+fn line_sums(input: &Input<'_>) -> Result<([Vec<f64>; 2], f64)> {
+    let (row_count, row_len) = (input.layout.len / input.layout.row_len, input.layout.row_len);
+    let (mut rows, mut columns) = (vec![0.0; row_count as usize], vec![0.0; row_len as usize]);
+    let mut nonzero = 0;
+    scan(input, row_len, |first_row, sums| {
+        for (totals, sums) in [(&mut rows[first_row..], sums.rows), (&mut columns, sums.columns)] {
+            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += f64::from(sum));
+        }
+        nonzero += sums.nonzero;
+    })?;
+    let mean = rows.iter().sum::<f64>() / nonzero.max(1) as f64;
+    Ok(([rows, columns], mean))
 }
 
 /// The magnitude of the ordinary values, if a few giants have made `magnitude` far too large for them.

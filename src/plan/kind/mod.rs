@@ -1,13 +1,16 @@
-//! What each tensor is: a weight, or something that the model needs as it is.
+//! What each tensor is: a weight, an optimizer's moment, or something that is needed as it is.
 //!
 //! Values decide first and names second. A tensor in doubt stays exact, as long as that is cheap.
 
 mod names;
 pub(super) mod role;
+mod state;
 mod tables;
 mod values;
 
 use std::collections::BTreeMap;
+
+pub(crate) use state::Moment;
 
 use self::names::QuantizedLayers;
 use super::items::Item;
@@ -25,6 +28,7 @@ const IN_DOUBT_AMONG_STRANGERS: f64 = 0.01;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Weight,
+    Moment(Moment),
     /// It is quantized only if a rule singles it out.
     Exact,
 }
@@ -50,23 +54,26 @@ pub(super) fn classify(items: &[Item<'_>], options: &Checked<'_>) -> Result<Vec<
     if !is_lone(items) {
         return in_model(items, progress);
     }
-    parallel::map(items.iter().collect(), |item| {
-        let may_be = item.layout.dtype.is_float() && item.part().may_be_weight();
-        Ok(Kind::weight_if(may_be && (options.is_explicit || has_weights(item, progress)?)))
+    parallel::map(items.iter().zip(state::kinds(items)).collect(), |(item, settled)| {
+        let may_be = settled.is_none() && item.layout.dtype.is_float();
+        let is_weight = may_be && (options.is_explicit || has_weights(item, progress)?);
+        Ok(settled.unwrap_or(Kind::weight_if(is_weight)))
     })
 }
 
 /// The kind of each of a model's items.
 pub(crate) fn in_model(items: &[Item<'_>], progress: &Progress) -> Result<Vec<Kind>> {
     let quantized = QuantizedLayers::new(items);
-    let mut kinds = parallel::map(items.iter().collect(), |item| {
+    let each = items.iter().zip(state::kinds(items));
+    let mut kinds = parallel::map(each.collect(), |(item, settled)| {
+        if let Some(kind) = settled {
+            return Ok(kind);
+        }
         let part = item.part();
         let is_matrix = part.shape.len() >= 2 && part.len() >= SMALLEST_WEIGHT;
         let is_ruled_out = || {
             let mut parts = item.parts.iter();
-            parts.any(|(file, part)| {
-                !part.may_be_weight() || names::is_table(&part.name) || quantized.has(file, part)
-            })
+            parts.any(|(file, part)| names::is_table(&part.name) || quantized.has(file, part))
         };
         let may_be = part.dtype.is_float() && is_matrix && !is_ruled_out();
         Ok(Kind::weight_if(may_be && has_weights(item, progress)?))

@@ -20,7 +20,7 @@ const VECTOR_QUANTIZERS: [&str; 6] =
     ["quantize", "quantizer", "vq", "vq_layer", "_vq_vae", "vector_quantizer"];
 
 /// A name's module, and its last component.
-fn split(name: &str) -> (&str, &str) {
+pub(super) fn split(name: &str) -> (&str, &str) {
     name.rsplit_once(['.', '/']).unwrap_or(("", name))
 }
 

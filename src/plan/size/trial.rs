@@ -62,7 +62,7 @@ impl<'a> Trial<'a> {
 
     /// What encoding it costs, judged on one chunk in `stride`, or `None` if the values are unfit.
     pub fn encode(&self, method: &Method, stride: usize) -> Result<Option<Cost>> {
-        let view = self.item.view(method.is_lossy(), self.delta);
+        let view = self.item.view(method.codec(), self.delta);
         let Some(encoder) = fitting(method.fit(&view.input(self.progress)))? else {
             return Ok(None);
         };

@@ -11,8 +11,10 @@ use crate::{Coder, Progress, Result};
 
 /// A difference gets no fewer bits than the level less this, which is 2 by default.
 const MOST_SAVED_BITS: f64 = DEFAULT_LEVEL - 2.0;
-/// The power of a frozen tensor's difference, over that of the default's noise.
+/// The power of a frozen tensor's difference, over that of its base's noise.
 const FROZEN: Range<f64> = 0.6..1.4;
+/// In deviations of that noise, so that nearly three of them on each side round to zero.
+const FROZEN_STEP: f64 = 5.66;
 
 impl Steps {
     /// The steps for an item's difference, where these are for the item itself.
@@ -24,21 +26,27 @@ impl Steps {
         let scale = self.scale.min(magnitude * libm::exp2(MOST_SAVED_BITS));
         Ok(Self { magnitude, scale, ..self })
     }
+
+    /// Whether an error of this power is about what these steps make by default, or less.
+    pub fn allow(&self, noise: f64) -> bool {
+        noise < FROZEN.end * self.noise(DEFAULT_LEVEL)
+    }
 }
 
 /// The steps for an item that differs from a lossy base by that base's own error, as a frozen
 /// tensor in a chain of checkpoints does. That error rounds to zero, and any real change survives.
-pub(in crate::plan) fn frozen(
-    item: &Item<'_>,
-    own_steps: impl FnOnce() -> Result<Steps>,
-    progress: &Progress,
-) -> Result<Option<Stepping>> {
-    if !item.base.is_some_and(|base| base.source.is_lossy()) {
+pub(in crate::plan) fn frozen(item: &Item<'_>, progress: &Progress) -> Result<Option<Stepping>> {
+    let Some(noise) = item.base.map(|base| base.source.noise()).transpose()?.flatten() else {
         return Ok(None);
-    }
-    let steps = own_steps()?;
-    let is_frozen = FROZEN.contains(&(item.power(true, progress)? / steps.noise(DEFAULT_LEVEL)));
-    // Half a bit coarser, which puts nearly three deviations of the error within the middle step.
+    };
+    let is_frozen = FROZEN.contains(&(item.power(true, progress)? / noise.power()));
+    let (rows, columns) = (item.layout.len / item.layout.row_len, item.layout.row_len);
+    let fitting =
+        |factors: Vec<f32>, len: u64| (factors.len() as u64 == len).then(|| factors.into());
     let rounding = Coding { trellis: false, entropy: Coder::Rans };
-    Ok(is_frozen.then(|| steps.at(rounding, DEFAULT_LEVEL - 0.5)))
+    Ok(is_frozen.then(|| Stepping {
+        row_factors: fitting(noise.rows, rows),
+        column_factors: fitting(noise.columns, columns),
+        ..rounding.with_step(FROZEN_STEP * noise.deviation)
+    }))
 }

@@ -53,7 +53,7 @@ fn noise(trial: &Trial<'_>, stepping: &Stepping) -> Result<Option<f64>> {
     let Trial { item, delta, progress, .. } = *trial;
     let (view, plain) = (item.floats(delta), item.bits(false));
     let (input, dtype) = (view.input(progress), item.layout.dtype);
-    let form = Form::new(dtype, true, delta);
+    let form = Form::new(dtype, crate::Codec::STEPPED, delta);
     let method = Method::from(stepping.clone());
     let Some(encoder) = fitting(method.fit(&input))? else {
         return Ok(None);
