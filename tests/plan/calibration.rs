@@ -321,8 +321,11 @@ fn a_faulty_file_is_refused_with_its_fault() {
 }
 
 #[test]
-fn correlations_that_claim_too_much_do_no_harm() {
+fn statistics_that_claim_too_much_do_no_harm() {
     let model = two_layers([256, 512]);
+    let mut statistics = Statistics::of(&model);
+    statistics.get(NAME, "columns")[..200].fill(1e-30);
+    assert!(statistics.compress(&model, &bits(6.0)).sqnr(NAME) > 8.0);
     for claimed in [1.0, 1e30] {
         let mut statistics = Statistics::of(&model);
         statistics.get(NAME, "correlations").fill(claimed);

@@ -12,14 +12,16 @@ use crate::plan::items::{Item, Profile};
 use crate::plan::kind::Kind;
 use crate::tensor::convert::widen;
 use crate::tensor::manifest::Part;
-use crate::tensor::statistics::energy;
+use crate::tensor::statistics::{energy, median};
 use crate::threads::parallel;
 use crate::{Checkpoint, Dtype, Progress, Result};
 
 /// Values whose cosine with the measured ones is less than this are those of another model.
 const RELATED: f64 = 0.5;
-/// No row or column is taken to differ from the usual one by more than this, which is 16 bits.
-const FARTHEST: f32 = 32.0;
+/// How far a row or column may lie below and above the median one: 5 and 16 bits. Feedback moves
+/// errors into the columns that matter least, so a figure near zero would let them grow without end.
+const DEEPEST: f32 = 10.0;
+const HIGHEST: f32 = 32.0;
 
 pub(super) struct Measured<'a> {
     weights: Vec<Option<Weight<'a>>>,
@@ -164,13 +166,13 @@ struct Lines {
 
 impl Lines {
     fn new(sensitivities: &[f32]) -> Self {
-        let mut relative: Vec<_> = sensitivities.iter().copied().map(libm::log2f).collect();
-        let reached = || relative.iter().copied().filter(|line| line.is_finite());
-        let mean = reached().map(f64::from).sum::<f64>() / reached().count() as f64;
-        for line in &mut relative {
-            let is_reached = line.is_finite();
-            *line = if is_reached { (*line - mean as f32).clamp(-FARTHEST, FARTHEST) } else { 0.0 };
-        }
-        Self { mean, relative }
+        let logarithms: Vec<_> = sensitivities.iter().copied().map(libm::log2f).collect();
+        let mut reached: Vec<_> = logarithms.iter().copied().filter(|it| it.is_finite()).collect();
+        let middle = median(&mut reached, f32::total_cmp).unwrap_or_default();
+        let bounded = |line: f32| line.clamp(middle - DEEPEST, middle + HIGHEST);
+        let sum: f64 = reached.iter().map(|&line| f64::from(bounded(line))).sum();
+        let mean = sum / reached.len() as f64;
+        let relative = |line: f32| if line.is_finite() { bounded(line) - mean as f32 } else { 0.0 };
+        Self { mean, relative: logarithms.into_iter().map(relative).collect() }
     }
 }
