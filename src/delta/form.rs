@@ -64,10 +64,9 @@ impl Form {
                 dtype.is_float() && newly_zero(size, values, base) * PRUNED >= values.len() / size
             }
             (true, dtype) if self.relative => {
-                convert(dtype, values, Dtype::F32, out);
-                if dtype == Dtype::F64 && words(values).any(|it: f64| it != 0.0 && it as f32 == 0.0)
-                {
-                    mark_unfit(out);
+                match dtype {
+                    Dtype::F64 => narrow(values, out),
+                    _ => drop(convert(dtype, values, Dtype::F32, out)),
                 }
                 if self.delta {
                     ratio::divide(out, base, dtype);
@@ -150,10 +149,8 @@ fn newly_zero(size: usize, values: &[u8], base: &[u8]) -> usize {
 /// f64 as f32. Values that f32 cannot hold become non-finite, so the tensor is kept exact.
 fn narrow(values: &[u8], out: &mut [u8]) {
     convert(Dtype::F64, values, Dtype::F32, out);
-    let mut magnitudes = values.as_chunks().0.iter().map(|value| f64::from_le_bytes(*value).abs());
-    if !magnitudes.clone().any(|value| value >= f32::MIN_POSITIVE.into())
-        && magnitudes.any(|value| value > 0.0)
-    {
+    let is_too_small = |value: f64| value != 0.0 && value.abs() < f32::MIN_POSITIVE.into();
+    if words(values).any(is_too_small) {
         mark_unfit(out);
     }
 }

@@ -198,3 +198,14 @@ fn giants_cannot_hide_the_worst_tensor() {
     assert!(measured.bulk_sqnr_db > 28.0);
     assert_within(estimated.bulk_sqnr_db - measured.bulk_sqnr_db, -2.0..=2.0);
 }
+
+#[test]
+fn a_row_too_faint_for_an_f32_keeps_its_tensor_exact() {
+    let mut values: Vec<_> = gaussian(128 * 128, 1.0, 1).into_iter().map(f64::from).collect();
+    values[5 * 128..][..128].iter_mut().for_each(|value| *value *= 1e-60);
+    let array =
+        Checkpoint::from_array(dusq::Dtype::F64, &[128, 128], bytemuck::cast_slice(&values));
+    let mut archive = Vec::new();
+    array.unwrap().encode_into(&Options::default(), &mut archive).unwrap();
+    assert!(dusq::decode::<f64>(&archive).unwrap() == values);
+}
