@@ -13,7 +13,7 @@ pub(super) fn assign(
     options: &Checked<'_>,
 ) -> Result<Vec<Request>> {
     let usual = |kind: &Kind| match (kind, &options.request) {
-        (Kind::Exact, _) => Request::EXACT,
+        (Kind::Exact | Kind::Table, _) => Request::EXACT,
         // These two make a promise about every tensor.
         (Kind::Moment(_), request @ Request::Planned(Goal::Sqnr(_), _)) => request.clone(),
         (Kind::Moment(_), request) if !request.is_exact() => options.fallback.clone(),
@@ -27,7 +27,7 @@ pub(super) fn assign(
         let sturdiness = |id: usize| match kinds[id] {
             Kind::Weight => 2,
             Kind::Moment(_) => 1,
-            Kind::Exact => 0,
+            Kind::Exact | Kind::Table => 0,
         };
         let most = matches.iter().map(|&id| sturdiness(id)).max();
         for id in matches {

@@ -47,3 +47,24 @@ fn every_form_of_every_dtype_agrees_with_the_reference() {
         assert!(size != 4 || forms.len() == 5, "{dtype} has only {forms:?}");
     }
 }
+
+#[test]
+fn a_table_of_positions_is_coded_against_the_row_above() {
+    let (rows, columns) = (1500, 190);
+    let wave = |at: usize| ((at / columns) as f32 * 0.95_f32.powi((at % columns) as i32)).sin();
+    let table: Vec<_> = (0..rows * columns).map(wave).collect();
+    for dtype in FLOATS {
+        let (bytes, options) = (to_bytes(&table, dtype), Options::new(Codec::Lossless));
+        let [flat, shaped] =
+            [&[(rows * columns) as u64][..], &[rows as u64, columns as u64]].map(|shape| {
+                let (archive, decoded) = checked_round_trip(&bytes, dtype, shape, &options);
+                assert!(decoded == bytes);
+                8.0 * archive.len() as f64 / table.len() as f64
+            });
+        // zstd finds the repeats in bf16 too.
+        assert!(
+            shaped < flat - if dtype == Dtype::BF16 { 0.0 } else { 1.5 },
+            "{dtype}: {shaped}, {flat}"
+        );
+    }
+}

@@ -86,6 +86,11 @@ fn accepted() -> Vec<Sample> {
         assert!(archive.len() < 65 * 65 * 7 / 8, "it is on no grid");
         all.push((format!("lossless-grid-{dtype}").to_lowercase(), archive));
     }
+    let ramps: Vec<_> =
+        (0..65 * 65).map(|at| (1.0 + (at / 65) as f32 / 300.0) / (1 + at % 65) as f32).collect();
+    let archive = samples::encode(&ramps, Dtype::F16, &[65, 65], &Options::new(Codec::Lossless));
+    assert_eq!(archive[8], 6, "its rows are not XORed");
+    all.push(("lossless-rows".into(), archive));
     all.extend(register_rans());
     all
 }

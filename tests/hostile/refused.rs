@@ -158,6 +158,7 @@ fn codecs() -> Vec<Refused> {
         ("codebook-no-centres", from("codebook", &|s| keep_centres(s, &[])), "origin"),
         ("lossless-unknown-form", lossless(&[99]), "unknown form"),
         ("lossless-palette-index-out-of-range", lossless(&[3, 0, 7, 1, 1]), "palette index"),
+        ("lossless-row-of-0", lossless(&[6, 0, 1, 7]), "row's length is out of range"),
         ("lossless-frame-too-short", lossless(&short_frame), "wrong length"),
         ("grid-of-integers", lossless(&[16, 0, 0, 16, 0]), "does not suit its dtype"),
         ("grid-unknown-formula", grid(&[16, 9, 0, 16, 0]), "grid has an unknown form"),

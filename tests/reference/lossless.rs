@@ -26,6 +26,12 @@ pub fn decode(chunk: Chunk) -> Vec<u8> {
             indices.iter().flat_map(|&index| palette[usize::from(index)]).copied().collect()
         }
         4 => zstd::decode_all(rest.take(rest.0.len())).unwrap(),
+        6 => {
+            let row = rest.varint();
+            let mut bytes = planes(rest, n, w, word == F32 || word == BF16);
+            (row..n * w).for_each(|at| bytes[at] ^= bytes[at - row]);
+            bytes
+        }
         16 => super::grid::decode(rest, chunk),
         form => panic!("unknown form {form}"),
     };

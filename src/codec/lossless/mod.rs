@@ -7,6 +7,7 @@ mod plane;
 mod planes;
 mod released;
 mod rice;
+mod rows;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +27,7 @@ const RICE: u8 = 2;
 const RELEASED_PALETTE: u8 = 3;
 const ZSTD: u8 = 4;
 const PALETTE: u8 = 5;
+const ROWS: u8 = 6;
 const GRID: u8 = 16;
 
 /// Up to this many words, rANS tables and states cost more than they save over a Rice code.
@@ -39,6 +41,8 @@ pub(crate) struct Lossless {
     /// The dtype, or the type of its parts if it is complex.
     word: Dtype,
     grid: Option<grid::Grid>,
+    /// The bytes in a row of the tensor, if that is known.
+    row_bytes: usize,
 }
 
 impl Lossless {
@@ -48,13 +52,15 @@ impl Lossless {
             Dtype::C128 => Dtype::F64,
             other => other,
         };
-        Self { dtype, word, grid: None }
+        Self { dtype, word, grid: None, row_bytes: usize::MAX }
     }
 
     /// With the grid that the values are on, if there is any.
     pub fn fit(input: &Input<'_>) -> Result<Self> {
         let grid = grid::find(input)?.map(|found| found.grid);
-        Ok(Self { grid, ..Self::new(input.layout.dtype) })
+        let Layout { dtype, row_len, .. } = input.layout;
+        let row_bytes = usize::try_from(row_len * dtype.size() as u64).unwrap_or(usize::MAX);
+        Ok(Self { grid, row_bytes, ..Self::new(dtype) })
     }
 
     pub fn from_head(head: &[u8], layout: Layout) -> Result<Self> {
@@ -99,6 +105,9 @@ impl Lossless {
             attempt(RICE, &|out| rice::encode(word, values, out));
         } else if repeats || !plain_bytes {
             attempt(PLANES, &|out| planes::encode(word, values, out));
+            if rows::are_alike(word, self.row_bytes, values) {
+                attempt(ROWS, &|out| rows::encode(word, self.row_bytes, values, out));
+            }
         }
         if out.len() == start {
             out.extend_from_slice(values);
@@ -192,6 +201,7 @@ impl Decoder for Lossless {
             }
             PLANES => planes::decode(self.word, reader, out.bytes),
             GRID => grid::decode(self.dtype, reader, out.bytes),
+            ROWS => rows::decode(self.word, reader, out.bytes),
             RICE => rice::decode(self.word, reader, out.bytes),
             form @ (PALETTE | RELEASED_PALETTE) => {
                 palette::decode(self.word, form == RELEASED_PALETTE, reader, out.bytes)

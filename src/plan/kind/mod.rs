@@ -31,6 +31,8 @@ pub(crate) enum Kind {
     Moment(Moment),
     /// It is quantized only if a rule singles it out.
     Exact,
+    /// The same, for a computed table that stands in the place of a weight, as sines do for positions.
+    Table,
 }
 
 impl Kind {
@@ -76,7 +78,11 @@ pub(crate) fn in_model(items: &[Item<'_>], progress: &Progress) -> Result<Vec<Ki
             parts.any(|(file, part)| names::is_table(&part.name) || quantized.has(file, part))
         };
         let may_be = part.dtype.is_float() && is_matrix && !is_ruled_out();
-        Ok(Kind::weight_if(may_be && has_weights(item, progress)?))
+        Ok(match may_be {
+            true if has_weights(item, progress)? => Kind::Weight,
+            true if names::is_layer(part.usual_name()) => Kind::Table,
+            _ => Kind::Exact,
+        })
     })?;
     keep_doubtful(items, &mut kinds);
     Ok(kinds)

@@ -54,7 +54,9 @@ pub(in crate::plan::sensitivity) fn places(
     kinds: &[Kind],
 ) -> Vec<Option<Place>> {
     let norms = Norms::new(items);
-    let weights = || items.iter().enumerate().filter(|&(id, _)| kinds[id] == Kind::Weight);
+    // Tables count too, so that the others' steps do not depend on whether positions were learned.
+    let has_place = |id: usize| matches!(kinds[id], Kind::Weight | Kind::Table);
+    let weights = || items.iter().enumerate().filter(|&(id, _)| has_place(id));
     let mut places = vec![None; items.len()];
     let (mut heads, mut decoders) = (HashSet::new(), HashSet::new());
     let mut last_blocks = HashMap::new();
