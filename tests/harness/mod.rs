@@ -5,6 +5,7 @@
 #![allow(dead_code)]
 
 pub mod archive;
+pub mod calibration;
 pub mod checkpoint;
 pub mod chunk;
 pub mod exports;

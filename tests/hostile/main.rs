@@ -11,6 +11,7 @@ mod chunks;
 mod cost;
 mod damage;
 mod kept;
+mod pinned;
 mod properties;
 mod refused;
 #[cfg(target_os = "linux")]

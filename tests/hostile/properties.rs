@@ -8,7 +8,7 @@ use proptest::test_runner::TestRunner;
 
 use crate::common::seeded;
 use crate::harness::chunk::{self, Case, Focus};
-use crate::harness::{archive, checkpoint, round_trip};
+use crate::harness::{archive, calibration, checkpoint, round_trip};
 
 type Edit = (u8, Index, u8);
 
@@ -62,6 +62,11 @@ fn all_levels_and_the_reference_agree_on_damaged_chunks() {
 #[test]
 fn any_values_make_the_round_trip_under_any_options() {
     explore(round_trip::seeds(), 2000, round_trip::check);
+}
+
+#[test]
+fn damaged_calibration_files_are_used_or_refused() {
+    explore(calibration::seeds(), 600, calibration::check);
 }
 
 #[test]
