@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dusq
+import gguf
 import peft
 import pytest
 import safetensors.torch
@@ -292,3 +293,26 @@ def test_a_loaded_model_trains_and_saves(model):
         torch.optim.AdamW(each.parameters()).step()
     loaded.save_pretrained("saved")
     assert_same_weights(AutoModelForCausalLM.from_pretrained("saved"), expected)
+
+
+def test_a_gguf_file():
+    model = llama()
+    Path("model").mkdir()
+    writer = gguf.GGUFWriter("model/m.gguf", "llama")
+    writer.add_vocab_size(SIZES["vocab_size"])
+    writer.add_embedding_length(SIZES["hidden_size"])
+    writer.add_feed_forward_length(SIZES["intermediate_size"])
+    writer.add_block_count(SIZES["num_hidden_layers"])
+    writer.add_head_count(SIZES["num_attention_heads"])
+    writer.add_head_count_kv(SIZES["num_attention_heads"])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, SIZES["num_hidden_layers"])
+    for name, tensor in model.named_parameters():
+        writer.add_tensor(names.get_name(name, [".weight"]), tensor.detach().numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    _, expected = both_ways(AutoModelForCausalLM, gguf_file="m.gguf")
+    dusq.compress("back/m.gguf", "lone.dusq", codec="lossless")
+    lone = dusq.from_pretrained(AutoModelForCausalLM, "lone.dusq", gguf_file="m.gguf")
+    assert_same_weights(lone, expected)
