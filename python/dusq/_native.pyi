@@ -98,6 +98,7 @@ def save_file(
 def patch(
     data: Bytes,
     targets: Sequence[tuple[str, str, Bytes]],
+    ties: Sequence[tuple[str, str]],
     base_paths: Sequence[_Path],
     base: _Tensors | None,
     threads: int | None,

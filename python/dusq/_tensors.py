@@ -123,16 +123,18 @@ def is_plain(tensor: Tensor) -> bool:
         if not tensor.flags.writeable:
             raise ValueError("`out` is read-only")
         return tensor.flags.c_contiguous and tensor.dtype.isnative
-    _require_torch(tensor)
+    torch = _require_torch(tensor)
+    # A subclass may keep its values elsewhere.
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        return False
     return tensor.is_cpu and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
 
 
 def can_take(tensor: Tensor, code: str) -> bool:
     """Whether values of that type can be decoded straight into a torch tensor."""
-    torch = _require_torch(tensor)
     own = _CODES.get(str(tensor.dtype).removeprefix("torch."))
     converts = own == code or (own in FLOATS and code in FLOATS)
-    return converts and type(tensor) in (torch.Tensor, torch.nn.Parameter) and is_plain(tensor)
+    return converts and is_plain(tensor)
 
 
 def reverse_axes(tensor: Tensor) -> Tensor:

@@ -21,7 +21,9 @@ def patch(
     if missing := [name for name in shapes if name not in out]:
         raise _native.OptionError(f"`out` lacks {len(missing)} tensors, such as {missing[0]!r}")
     # The tensors that are not plain, such as those on a GPU, are patched by way of a copy.
-    copies = {name: plain_copy(out[name]) for name in shapes if not is_plain(out[name])}
+    places = {name: _place(out[name]) for name in shapes if not is_plain(out[name])}
+    by_place = {place: plain_copy(out[name]) for name, place in places.items()}
+    copies = {name: by_place[place] for name, place in places.items()}
     targets = describe_all({name: copies.get(name, out[name]) for name in shapes})
     for name, _, shape, _ in targets:
         if shape != tuple(shapes[name]):
@@ -31,6 +33,8 @@ def patch(
     spans = {target[0]: _span(target[3]) for target in targets}
     # Tied tensors are patched once.
     distinct = {spans[name]: (name, code, memory) for name, code, _, memory in reversed(targets)}
+    firsts = {name: distinct[span][0] for name, span in spans.items() if span[0] < span[1]}
+    ties = [(first, name) for name, first in firsts.items() if first != name]
     ordered = sorted(span for span in distinct if span[0] < span[1])
     if any(before[1] > after[0] for before, after in itertools.pairwise(ordered)):
         raise _native.OptionError("tensors of `out` overlap in memory")
@@ -39,9 +43,16 @@ def patch(
     if isinstance(base, Mapping) and not _is_same(base, out, spans):
         in_memory = _apart_from(describe_all(base), ordered)
     archive = np.frombuffer(data, np.uint8)
-    _native.patch(archive, list(distinct.values()), paths, in_memory, threads)
+    _native.patch(archive, list(distinct.values()), ties, paths, in_memory, threads)
     for name, copy in copies.items():
         (out[name] if isinstance(copy, np.ndarray) else out[name].detach())[...] = copy
+
+
+def _place(tensor: Tensor) -> object:
+    """Return what is equal for tied tensors, and for no others."""
+    if isinstance(tensor, np.ndarray):
+        return tensor.ctypes.data, tensor.shape, tensor.strides, tensor.dtype
+    return tensor.device, tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 def _span(memory: Bytes) -> tuple[int, int]:

@@ -8,7 +8,7 @@ use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 
 use crate::arrays::dtype;
-use crate::errors::exception;
+use crate::errors::{OptionError, exception};
 use crate::options;
 use crate::threads::{self, Threads};
 
@@ -39,17 +39,28 @@ pub fn with_base<'a>(
 }
 
 /// Writes the archive's tensors over `targets`, all of them or none. With neither kind of base, the
-/// targets are their own. The caller has checked that no two tensors overlap.
+/// targets are their own. The caller has checked that no two tensors overlap. Each of `ties`
+/// names a target, and a tensor that is to become the same memory.
 #[pyfunction]
 pub fn patch(
     py: Python<'_>,
     data: PyReadonlyArray1<'_, u8>,
     mut targets: Vec<(String, String, PyReadwriteArray1<'_, u8>)>,
+    ties: Vec<(String, String)>,
     base_paths: Vec<PathBuf>,
     base: Option<Tensors<'_>>,
     #[pyo3(from_py_with = options::threads)] threads: Threads,
 ) -> PyResult<()> {
     let mut archive = Archive::from_bytes(data.as_slice()?).map_err(exception)?;
+    // Identical tensors are stored once.
+    let place = |name: &str| archive.tensor(name).map(|own| own.stored_ranges(0..own.rows()));
+    for (target, tied) in &ties {
+        if place(target).map_err(exception)? != place(tied).map_err(exception)? {
+            return Err(OptionError::new_err(format!(
+                "{target:?} and {tied:?} are tied in `out`, but differ in the archive"
+            )));
+        }
+    }
     if let Some(base) = &base {
         archive = archive.with_base(checkpoint(base, None, None)?);
     } else if !base_paths.is_empty() {

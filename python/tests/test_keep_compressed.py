@@ -124,6 +124,22 @@ def test_a_weight_that_is_written_to_is_decoded_for_good():
     assert 0.1 < decoded_share(kept) < 0.3
 
 
+def test_an_update_reaches_the_compressed_weights():
+    kept, expected = pair()
+    old = copy.deepcopy(expected.state_dict())
+    for parameter in expected.parameters():
+        parameter.data[0] *= 1.1
+    update = dusq.save(expected.state_dict(), base=old, codec="lossless")
+    dusq.load(update, base=kept.state_dict(), out=kept.state_dict())
+    assert torch.equal(logits(kept), logits(expected))
+
+
+def test_an_array_is_decoded_into_a_compressed_weight():
+    weight = pair()[0].lm_head.weight
+    dusq.decode(dusq.encode(torch.ones(weight.shape)), out=weight)
+    assert (weight == 1).all()
+
+
 def test_a_weight_can_be_given_other_data():
     kept, expected = pair()
     for model in (kept, expected):

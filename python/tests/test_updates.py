@@ -74,7 +74,7 @@ def test_a_module_with_tied_and_strided_weights():
     def make(seed):
         torch.manual_seed(seed)
         layers = [torch.nn.Linear(96, 96), torch.nn.Linear(96, 96), torch.nn.Conv2d(32, 32, 3)]
-        layers[1].weight = layers[0].weight
+        layers[1].weight, layers[1].bias = layers[0].weight, layers[0].bias
         return torch.nn.Sequential(*layers).to(memory_format=torch.channels_last)
 
     old, new = make(0), make(0)
@@ -83,6 +83,14 @@ def test_a_module_with_tied_and_strided_weights():
     update = dusq.save(new.state_dict(), base=old.state_dict(), codec="lossless")
     dusq.load(update, base=old.state_dict(), out=old.state_dict())
     assert_equal(old.state_dict(), dict(new.state_dict()))
+
+
+@pytest.mark.parametrize("order", [lambda tensor: tensor, torch.t])
+def test_tied_tensors_that_differ_in_the_archive_are_refused(order):
+    data, tied = dusq.save({"a": torch.ones(4, 4), "b": torch.eye(4)}), order(torch.zeros(4, 4))
+    with pytest.raises(dusq.OptionError, match="tied"):
+        dusq.load(data, out={"a": tied, "b": tied.detach()})
+    assert not tied.any()
 
 
 def test_an_out_that_does_not_fit_is_named(update):
