@@ -43,6 +43,18 @@ def test_every_type_has_the_shape_and_bytes_that_the_package_gives():
             np.testing.assert_array_equal(found[name], tensor.data, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("kind", "share"),
+    [(Type.Q8_0, 0.93), (Type.Q5_0, 0.93), (Type.Q5_1, 0.93), (Type.Q4_0, 0.9), (Type.MXFP4, 0.93)],
+)
+def test_quantized_blocks_shrink_and_are_exact(weights, kind, share):
+    write({"output.weight": (gguf.quantize(weights(1024, 1024), kind), kind)})
+    report = dusq.compress("m.gguf")
+    assert not report["lossy"]
+    assert report["output_bytes"] < share * report["input_bytes"]
+    assert dusq.decompress("m.dusq").read_bytes() == Path("m.gguf").read_bytes()
+
+
 def test_a_split_model_gets_the_steps_that_it_would_as_safetensors(weights):
     shapes = {"model.embed_tokens": (4096, 64), "model.norm": (64,)}
     for block in range(2):

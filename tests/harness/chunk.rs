@@ -197,6 +197,9 @@ pub fn seeds(focus: Focus) -> Vec<Vec<u8>> {
         }
     }
     seeds.extend(released().filter(|case| focus.covers_released(case)).map(|case| case.input()));
+    if focus.covers(&Options::new(Codec::Lossless)) {
+        seeds.extend(samples::blocks().iter().map(|(_, archive)| Case::of(archive).input()));
+    }
     seeds
 }
 

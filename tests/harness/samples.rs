@@ -102,6 +102,30 @@ pub fn encode(values: &[f32], dtype: Dtype, shape: &[u64], options: &Options) ->
     archive
 }
 
+/// An archive of bytes that pass for each of ggml's types of block, which its name ends in.
+pub fn blocks() -> Vec<Sample> {
+    // Each type's size, and the offset of its first exponent.
+    let first = [17, 18, 20, 22, 24, 34, 50, 66, 74, 82, 98, 110, 136, 144, 176];
+    let first = first.map(|size| (size, usize::from(size > 17)));
+    let last = [(54, 53), (66, 65), (84, 81), (110, 109), (210, 209)];
+    let sample = |(size, exponent): (usize, usize)| {
+        // So many blocks of Q8_0 get a list of their scales.
+        let (count, mut rng) = (if size == 34 { 1024 } else { 128 }, Rng::with_seed(1));
+        let byte = |at: usize| {
+            if at % size == exponent {
+                rng.u8(16..20)
+            } else {
+                rng.u8(..) & [0xee, 0xbb][at % size % 2]
+            }
+        };
+        let (bytes, mut archive) = ((0..count * size).map(byte).collect::<Vec<_>>(), Vec::new());
+        let array = Checkpoint::from_array(Dtype::U8, &[count as u64, size as u64], &bytes);
+        array.unwrap().encode_into(&Options::new(Codec::Lossless), &mut archive).unwrap();
+        (format!("lossless-blocks-{size}-{exponent}"), archive)
+    };
+    first.into_iter().chain(last).map(sample).collect()
+}
+
 /// Every codec, with each of its options.
 pub fn settings() -> Vec<(&'static str, Options)> {
     let [lossless, dual, uniform, codebook] =

@@ -81,6 +81,11 @@ fn accepted() -> Vec<Sample> {
     all.push(array("dual", Weights::Embedding, Dtype::F32, &[8, 300]));
     all.push(array("lossless", Weights::Plain, Dtype::BF16, &[65, 65]));
     all.push(array("lossless", Weights::Plain, Dtype::BF16, &[257, 257]));
+    for (name, archive) in samples::blocks() {
+        // After the signature, the first chunk names its form.
+        assert_eq!(archive[8], 17, "{name} has no blocks");
+        all.push((name, archive));
+    }
     for (minimum, dtype) in [(false, Dtype::BF16), (true, Dtype::F32)] {
         let (_, archive) = array("lossless", Weights::Grid(minimum), dtype, &[65, 65]);
         assert!(archive.len() < 65 * 65 * 7 / 8, "it is on no grid");

@@ -160,6 +160,8 @@ fn codecs() -> Vec<Refused> {
         ("lossless-palette-index-out-of-range", lossless(&[3, 0, 7, 1, 1]), "palette index"),
         ("lossless-row-of-0", lossless(&[6, 0, 1, 7]), "row's length is out of range"),
         ("lossless-frame-too-short", lossless(&short_frame), "wrong length"),
+        ("blocks-of-an-unknown-type", lossless(&[17, 1, 0]), "blocks of an unknown type"),
+        ("blocks-without-room", lossless(&[17, 14, 255]), "no room for one"),
         ("grid-of-integers", lossless(&[16, 0, 0, 16, 0]), "does not suit its dtype"),
         ("grid-unknown-formula", grid(&[16, 9, 0, 16, 0]), "grid has an unknown form"),
         ("grid-block-of-0", grid(&[16, 0, 0, 0, 0]), "block is out of range"),

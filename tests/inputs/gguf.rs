@@ -47,6 +47,19 @@ fn floats_are_quantized_and_all_else_is_exact() {
 }
 
 #[test]
+fn quantized_blocks_shrink() {
+    let desk = Desk::new();
+    let mut values = gaussian(1 << 20, 0.02, 1);
+    values.iter_mut().for_each(|value| *value = dusq::bf16::from_f32(*value).to_f32());
+    desk.write("m.gguf", file(&[], &[(NAME, Q8_0, &[1024, 1024], &q8_0(&values))]));
+    desk.run("compress m.gguf");
+    let share = desk.read("m.dusq").len() as f64 / desk.read("m.gguf").len() as f64;
+    assert!(share < 0.935, "{share}");
+    desk.run("decompress m.dusq");
+    assert!(desk.read("m.restored.gguf") == desk.read("m.gguf"));
+}
+
+#[test]
 fn the_first_part_of_a_split_model_stands_for_all() {
     let (desk, names) = (Desk::new(), ["m-00001-of-00002.gguf", "m-00002-of-00002.gguf"]);
     let first = format!("model/{}", names[0]);

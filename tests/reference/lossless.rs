@@ -32,6 +32,7 @@ pub fn decode(chunk: Chunk) -> Vec<u8> {
             (row..n * w).for_each(|at| bytes[at] ^= bytes[at - row]);
             bytes
         }
+        17 => super::blocks::decode(rest, n * w),
         16 => super::grid::decode(rest, chunk),
         form => panic!("unknown form {form}"),
     };
@@ -52,7 +53,7 @@ fn planes(rest: &mut Cursor, n: usize, w: usize, rotated: bool) -> Vec<u8> {
     (0..n).flat_map(word).collect()
 }
 
-fn plane(rest: &mut Cursor, n: usize) -> Vec<u8> {
+pub fn plane(rest: &mut Cursor, n: usize) -> Vec<u8> {
     match rest.u8() {
         0 => rest.take(n).to_vec(),
         1 => vec![rest.u8(); n],

@@ -4,6 +4,7 @@
 
 #![allow(dead_code)]
 
+mod blocks;
 pub mod cabac;
 pub mod codebook;
 pub mod delta;

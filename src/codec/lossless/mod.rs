@@ -1,6 +1,7 @@
 //! Exact storage. Each chunk takes the smallest of a few forms, and cheap looks at the values
 //! decide which forms are worth trying.
 
+mod blocks;
 mod grid;
 mod palette;
 mod plane;
@@ -29,6 +30,7 @@ const ZSTD: u8 = 4;
 const PALETTE: u8 = 5;
 const ROWS: u8 = 6;
 const GRID: u8 = 16;
+const BLOCKS: u8 = 17;
 
 /// Up to this many words, rANS tables and states cost more than they save over a Rice code.
 const SHORT: usize = 4096;
@@ -41,6 +43,7 @@ pub(crate) struct Lossless {
     /// The dtype, or the type of its parts if it is complex.
     word: Dtype,
     grid: Option<grid::Grid>,
+    blocks: Option<&'static blocks::Type>,
     /// The bytes in a row of the tensor, if that is known.
     row_bytes: usize,
 }
@@ -52,15 +55,15 @@ impl Lossless {
             Dtype::C128 => Dtype::F64,
             other => other,
         };
-        Self { dtype, word, grid: None, row_bytes: usize::MAX }
+        Self { dtype, word, grid: None, blocks: None, row_bytes: usize::MAX }
     }
 
-    /// With the grid that the values are on, if there is any.
+    /// With the grid that the values are on, or the blocks that they make up, if there are any.
     pub fn fit(input: &Input<'_>) -> Result<Self> {
         let grid = grid::find(input)?.map(|found| found.grid);
         let Layout { dtype, row_len, .. } = input.layout;
         let row_bytes = usize::try_from(row_len * dtype.size() as u64).unwrap_or(usize::MAX);
-        Ok(Self { grid, row_bytes, ..Self::new(dtype) })
+        Ok(Self { grid, blocks: blocks::find(input)?, row_bytes, ..Self::new(dtype) })
     }
 
     pub fn from_head(head: &[u8], layout: Layout) -> Result<Self> {
@@ -91,8 +94,11 @@ impl Lossless {
             }
         };
         let repeats = is_repetitive(values, word.size());
-        // Unsigned bytes may be text or any other file's contents.
-        let plain_bytes = word == Dtype::U8;
+        if let Some(kind) = self.blocks {
+            attempt(BLOCKS, &|out| blocks::encode(kind, first, values, out));
+        }
+        // Other unsigned bytes may be text or any other file's contents.
+        let plain_bytes = word == Dtype::U8 && self.blocks.is_none();
         if repeats || plain_bytes {
             attempt(ZSTD, &|out| {
                 zstd::bulk::compress(values, 1).ok().map(|frame| out.extend(frame))
@@ -103,7 +109,7 @@ impl Lossless {
         }
         if values.len() <= SHORT * word.size() {
             attempt(RICE, &|out| rice::encode(word, values, out));
-        } else if repeats || !plain_bytes {
+        } else if repeats || word != Dtype::U8 {
             attempt(PLANES, &|out| planes::encode(word, values, out));
             if rows::are_alike(word, self.row_bytes, values) {
                 attempt(ROWS, &|out| rows::encode(word, self.row_bytes, values, out));
@@ -202,6 +208,7 @@ impl Decoder for Lossless {
             PLANES => planes::decode(self.word, reader, out.bytes),
             GRID => grid::decode(self.dtype, reader, out.bytes),
             ROWS => rows::decode(self.word, reader, out.bytes),
+            BLOCKS => blocks::decode(reader, out.bytes),
             RICE => rice::decode(self.word, reader, out.bytes),
             form @ (PALETTE | RELEASED_PALETTE) => {
                 palette::decode(self.word, form == RELEASED_PALETTE, reader, out.bytes)
