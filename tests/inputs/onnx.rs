@@ -3,7 +3,7 @@
 use dusq::{Archive, Codec, Dtype};
 
 use crate::common::{gaussian, to_bytes, to_floats};
-use crate::exports::onnx::{external, field, file, initializer, node, raw, tensor};
+use crate::exports::onnx::{external, field, file, initializer, node, number, raw, tensor};
 use crate::fixtures::{Desk, assert_dual, matrix};
 
 const SHAPE: &[u64] = &[64, 96];
@@ -91,6 +91,13 @@ fn an_embedding_that_is_repeated_as_its_transpose_is_stored_once() {
         sizes.push(desk.read("m.dusq").len());
     }
     assert!(sizes[0] < sizes[1] * 51 / 100, "{sizes:?}");
+}
+
+#[test]
+fn the_file_of_a_lone_tensor_is_no_model() {
+    let desk = Desk::new();
+    desk.write("input_0.pb", [number(1, 3), number(2, 7), field(7, [10, 100, 5])].concat());
+    assert!(!desk.run("compress input_0.pb --codec lossless").contains("carried"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod twins;
 
 use std::collections::{BTreeMap, HashSet};
 
-use self::model::{GRAPH, IR_VERSION, Model, Tensor};
+use self::model::{GRAPH, IR_VERSION, Model, PRODUCER, Tensor};
 use self::protobuf::{Fields, Value};
 use super::Format;
 use crate::Dtype;
@@ -71,6 +71,8 @@ fn recognises(input: &Input<'_>) -> Parsed<bool> {
     let mut fields = std::iter::from_fn(|| fields.next(cursor).ok().flatten());
     let has_version = input.head.first() == Some(&((IR_VERSION << 3) as u8))
         && matches!(fields.next(), Some((_, Value::Number(1..=LAST_IR_VERSION))));
+    // The file of a lone tensor may start alike, but its field 2 is a number and not a name.
+    let fields = fields.take_while(|field| !matches!(field, (PRODUCER, Value::Number(_))));
     let is_graph = |field| matches!(field, (GRAPH, Value::Bytes(_)));
     // The name shows it even if the download was cut short.
     let is_named = input.name.extension == "onnx";

@@ -9,6 +9,7 @@ use crate::formats::read::{Fault, Input, Parsed};
 use crate::tensor::manifest::MOST_DIMENSIONS;
 
 pub(super) const IR_VERSION: u64 = 1;
+pub(super) const PRODUCER: u64 = 2;
 pub(super) const GRAPH: u64 = 7;
 const FUNCTION: u64 = 25;
 
