@@ -7,8 +7,8 @@ use crate::fixtures::{Desk, assert_dual, matrix, npy};
 fn shards_subfolders_and_side_files_come_back_in_place() {
     let desk = Desk::with_model();
     desk.save("model/vae/diffusion_pytorch_model.safetensors", &[matrix("a.weight", 3)]);
-    desk.save("model/optimizer.safetensors", &[matrix("exp_avg", 4)]);
-    desk.write("model/optimizer.pt", torch::state_dict(&matrix("exp_avg", 5)));
+    desk.save("model/optimizer.safetensors", &[matrix("buffer", 4)]);
+    desk.write("model/optimizer.pt", torch::state_dict(&matrix("buffer", 5)));
     desk.write("model/projector.pt", torch::state_dict(&matrix("w", 6)));
     desk.write("model/filters.npy", npy("'<f4'", "False", "(64, 96)", &matrix("", 7).bytes));
     for name in ["training_args.bin", ".gitattributes", "._model.safetensors", "deep/er/vocab.txt"]

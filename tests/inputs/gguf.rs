@@ -40,7 +40,7 @@ fn floats_are_quantized_and_all_else_is_exact() {
     let quantized = archive.tensor("blk.0.ffn_up.weight").unwrap();
     assert_eq!((quantized.shape(), tensor_bytes(quantized).unwrap()), (&[96, 68][..], blocks));
 
-    desk.refuses("decompress m.dusq --dtype f16", &["GGUF", "--to safetensors"]);
+    desk.refuses("decompress m.dusq --dtype f16 -o half.gguf", &["GGUF", "--to safetensors"]);
     desk.run("decompress m.dusq --only blk.* -o part.safetensors");
     assert_eq!(desk.load("part.safetensors", NAME).values(), last_matrix(&restored));
     assert!(String::from_utf8_lossy(&desk.read("part.safetensors")).contains("Q8_0"));

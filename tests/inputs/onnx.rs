@@ -44,9 +44,10 @@ fn constants_and_subgraphs_are_found_and_the_graph_says_what_is_a_weight() {
     for (seed, (name, _)) in (1..).zip(quantized) {
         assert_dual(&matrix("", seed).values(), &again.tensor(name).unwrap().decode().unwrap());
     }
-    assert!(desk.run("compress again.dusq -o third.dusq").contains("3 of 4 tensors quantized"));
-    desk.run("decompress again.dusq");
-    assert!(desk.read("again.restored.onnx") == desk.read("m.restored.onnx"));
+    desk.run("compress m -o exact.dusq --codec lossless");
+    desk.run("decompress exact.dusq");
+    assert!(desk.read("exact.restored.onnx") == original);
+    assert!(desk.run("compress exact.dusq -o later.dusq").contains("3 of 4 tensors quantized"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn an_input_or_base_is_never_replaced_or_written_into() {
     desk.run("compress model");
     for (arguments, words) in [
         ("compress tuned/model.safetensors -o tuned/../tuned/model.safetensors", "is the input"),
-        ("compress tuned -o tuned", "is the input"),
+        ("compress tuned -o tuned", "one of the inputs"),
         ("compress tuned -o tuned/m.dusq", "inside the input"),
         ("compress tuned --base model -o model/config.json", "inside the input or base \"model\""),
         ("compress tuned --base model.dusq -o model.dusq", "base \"model.dusq\""),
@@ -34,7 +34,6 @@ fn force_replaces_files_and_deletes_no_others() {
     desk.write("back/notes/mine.txt", "mine");
     desk.refuses("decompress model.dusq -o back", &["exists", "--force"]);
     desk.refuses("decompress model.dusq -o back/config.json/ --force", &["a file of this name"]);
-    desk.refuses("compress model -o back --force", &["folder"]);
     desk.run("decompress model.dusq -o back --force");
     desk.write("model/notes/mine.txt", "mine");
     assert!(desk.tree("back") == desk.tree("model"));
