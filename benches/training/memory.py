@@ -16,13 +16,13 @@ SHAPES = [(2304, 768), (2304,), (768, 768), (768,), (3072, 768), (3072,), (768, 
 
 
 def fastest(work: Callable[[], object], prepare: Callable[[], object] = tuple) -> float:
-    """In milliseconds."""
+    """In milliseconds of CPU time, which other work on the machine sways less than the clock."""
     times = []
     for _ in range(7):
         prepare()
-        started = time.perf_counter()
+        started = time.process_time()
         work()
-        times.append(time.perf_counter() - started)
+        times.append(time.process_time() - started)
     return 1e3 * min(times)
 
 

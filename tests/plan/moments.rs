@@ -110,7 +110,7 @@ fn other_state_stays_exact_and_master_weights_are_weights() {
     let result =
         model.with("optim.state.0.square_avg", &[128, 128], squares).compress(&Options::default());
     assert!(state.iter().all(|name| result.is_exact(name)));
-    assert!(result.is_exact("optim.state.0.square_avg"), "it is centred");
+    assert!(result.is_exact("optim.state.0.square_avg"));
     assert_within(result.bits("optim.state.0.master_weight"), 5.0..=9.0);
     assert_within(result.bits("state.1.momentum_buffer"), 2.6..=3.0);
 }

@@ -11,14 +11,12 @@ use crate::tensor::manifest::{Part, Usage};
 const SMALLEST_MOMENT: u64 = 64;
 /// Of Adam and its relatives, and of SGD, RMSprop and Muon.
 const FIRST_MOMENTS: [&str; 2] = ["exp_avg", "momentum_buffer"];
-/// Of Adam, AMSGrad, AdaBelief, Adamax, RMSprop and Adadelta.
-const SECOND_MOMENTS: [&str; 6] =
-    ["exp_avg_sq", "max_exp_avg_sq", "exp_avg_var", "exp_inf", "square_avg", "acc_delta"];
+/// Of Adam, AMSGrad, AdaBelief, Adamax and Adadelta. RMSprop's `square_avg` is left out: if it is
+/// centred, which one rank's shards may not show, any error could put a negative number under a root.
+const SECOND_MOMENTS: [&str; 5] =
+    ["exp_avg_sq", "max_exp_avg_sq", "exp_avg_var", "exp_inf", "acc_delta"];
 /// Adagrad's, which is too common a word to count outside an optimizer.
 const SUM_OF_SQUARES: &str = "sum";
-/// Centred RMSprop takes the root of the second of these less the square of the first, which any
-/// error could make negative.
-const CENTRED: [&str; 2] = ["grad_avg", "square_avg"];
 /// Parts of the names under which optimizers keep f32 copies of the weights.
 const MASTER_WEIGHTS: [&str; 5] =
     ["master", "fp32_param", "fp32_from_fp16", "fp32_weight", "main_param"];
@@ -34,7 +32,6 @@ pub(crate) enum Moment {
 /// The kind of each item that its file or its name settles. `None` is for what may be a weight.
 pub(super) fn kinds(items: &[Item<'_>]) -> Vec<Option<Kind>> {
     let parts = || items.iter().flat_map(|item| &item.parts).map(|&(_, part)| part);
-    let is_centred = parts().any(|part| split(&part.name).1 == CENTRED[0]);
     let owners = parts().filter(|part| moment(part).is_some()).map(|part| split(&part.name).0);
     let owners: HashSet<_> = owners.filter(|owner| !owner.is_empty()).collect();
     let kind = |part: &Part| {
@@ -43,8 +40,7 @@ pub(super) fn kinds(items: &[Item<'_>]) -> Vec<Option<Kind>> {
             _ if !part.is_tensor || part.hint.usage == Usage::Exact => Some(Kind::Exact),
             Some(moment) => {
                 let fits = part.dtype.is_float() && part.len() >= SMALLEST_MOMENT;
-                let is_safe = !(is_centred && leaf == CENTRED[1]);
-                Some(if fits && is_safe { Kind::Moment(moment) } else { Kind::Exact })
+                Some(if fits { Kind::Moment(moment) } else { Kind::Exact })
             }
             None if !is_state(part) && (!owners.contains(owner) || is_layer(leaf)) => None,
             None if MASTER_WEIGHTS.iter().any(|word| part.name.contains(word)) => None,
