@@ -5,7 +5,7 @@ use crate::Result;
 use crate::common::error::require;
 use crate::common::wire::Reader;
 use crate::entropy::lanes::MOST_LANES;
-use crate::simd::{ByteSimd, ROW, WIDEST};
+use crate::simd::{self, ByteSimd, ROW, WIDEST};
 
 /// The most raw bits that a state gives between two refills.
 pub(super) const TAKE_BITS: u8 = 8;
@@ -75,6 +75,13 @@ impl<'a> Stream<'a> {
             left => &self.tail[WINDOW - left..],
         };
         Window { bytes: bytes.first_chunk().expect("either is long enough"), used: 0 }
+    }
+
+    /// Asks for about a round's bytes of whatever lies as far after byte `at` as the stream is long.
+    /// That is usually the next chunk, whose checksum would otherwise wait on memory.
+    #[inline(always)]
+    pub fn prefetch_next(&self, at: usize) {
+        simd::prefetch_range::<STEPS>(self.bytes, self.bytes.len() + at, LONGEST);
     }
 
     /// Checks that the coders are back where they began, and returns the bytes after the stream.

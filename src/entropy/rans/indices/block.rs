@@ -123,6 +123,7 @@ impl ByteKernel for Block<'_, '_> {
                             b.write(words[1], points, 2 * place + B::WIDTH);
                         });
                         simd::prefetch_range::<LINES>(self.destination, at * size, rounds.coders() * size);
+                        stream.prefetch_next(read);
                     }
                 };
             }
