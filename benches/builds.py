@@ -2,69 +2,54 @@
 
     python benches/builds.py OLD NEW MODEL.safetensors... [--simd avx512 avx2 portable]
 
-Each cell is the old build's figure, then the new one's.
+Times are the processor's, user and system, and the least of several runs in which the builds take
+turns. `verify` maps an archive, checks every checksum and decodes every chunk.
 """
 
 import argparse
-import json
 import os
 import subprocess
 import tempfile
-import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-# More than the cache holds.
-MEGABYTES = "48"
-RUNS = 5
+Command = Sequence[str | Path]
 
-
-def run(build: Path, *arguments: str | Path, simd: str = "") -> bytes:
-    command = [build, *arguments, "--threads", "1", "--json"]
-    return subprocess.check_output(command, env={**os.environ, "DUSQ_SIMD": simd})
+ENCODING_RUNS, DECODING_RUNS = 3, 7
+SIZES = {"default": [], "--bits 4": ["--bits", "4"]}
 
 
-def ratio(old: float, new: float) -> str:
-    return f"{old / 1e6:,.0f}, {new / 1e6:,.0f} = {new / old:.2f}×"
+def seconds(command: Command, simd: str) -> float:
+    environment = {**os.environ, "DUSQ_SIMD": simd}
+    child = subprocess.Popen(
+        [*command, "--threads", "1"], env=environment, stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    if status != 0:
+        raise SystemExit(f"{command} failed")
+    return usage.ru_utime + usage.ru_stime
 
 
-def in_memory(builds: list[Path], model: Path, simd: str) -> None:
-    """`dusq bench`, in millions of weights a second."""
-    results: list[Any] = [
-        json.loads(run(build, "bench", model, "--megabytes", MEGABYTES, simd=simd))["codecs"]
-        for build in builds
-    ]
-    for old, new in zip(*results, strict=True):
-        cells = [
-            f"{model.parent.name}, {simd}, {new['name']}",
-            f"{old['bits_per_weight']:.3f}, {new['bits_per_weight']:.3f}",
-            f"{old['sqnr_db']:.2f}, {new['sqnr_db']:.2f}" if new["sqnr_db"] else "exact",
-            ratio(old["encode_speed"], new["encode_speed"]),
-            ratio(old["decode_speed"], new["decode_speed"]),
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+def race(name: str, commands: list[Command], runs: int, simd: str = "") -> None:
+    turns = [[seconds(command, simd) for command in commands] for _ in range(runs)]
+    old, new = (min(times) for times in zip(*turns, strict=True))
+    print(f"| {name} | {old * 1e3:.0f} | {new * 1e3:.0f} | {old / new:.2f} |", flush=True)
 
 
-def commands(builds: list[Path], model: Path, folder: Path) -> None:
-    """The shortest of several runs, in seconds. The builds take turns."""
+def compare(builds: list[Path], model: Path, levels: list[str], folder: Path) -> None:
     archives = [folder / f"{number}.dusq" for number in range(len(builds))]
-    jobs: dict[str, list[tuple[Any, ...]]] = {
-        "compress": [
-            (build, "compress", model, "--force", "-o", archive)
-            for build, archive in zip(builds, archives, strict=True)
-        ],
-        "verify": [(build, "verify", own) for build, own in zip(builds, archives, strict=True)],
-        "verify the old archive": [(build, "verify", archives[0]) for build in builds],
-    }
-    for name, pair in jobs.items():
-        best = [float("inf")] * len(pair)
-        for _ in range(RUNS):
-            for number, job in enumerate(pair):
-                start = time.perf_counter()
-                run(*job)
-                best[number] = min(best[number], time.perf_counter() - start)
-        old, new = best
-        print(f"| {model.parent.name}, {name} | {old:.3f}, {new:.3f} = {old / new:.2f}× |")
+    pairs = list(zip(builds, archives, strict=True))
+    for size, options in SIZES.items():
+        name = f"{model.parent.name}, {size}"
+        compress: list[Command] = [
+            [build, "compress", model, "--force", "-o", own, *options] for build, own in pairs
+        ]
+        race(f"{name}, compress", compress, ENCODING_RUNS)
+        for simd in levels:
+            verify: list[Command] = [[build, "verify", own] for build, own in pairs]
+            race(f"{name}, verify {simd}", verify, DECODING_RUNS, simd)
+    verify = [[build, "verify", archives[0]] for build in builds]
+    race(f"{model.parent.name}, verify the old build's archive", verify, DECODING_RUNS)
 
 
 def main() -> None:
@@ -73,19 +58,12 @@ def main() -> None:
     )
     parser.add_argument("builds", nargs=2, type=Path)
     parser.add_argument("models", nargs="+", type=Path)
-    parser.add_argument("--simd", nargs="+", help="time `dusq bench` on these, not whole commands")
-    parser.add_argument("--folder", default="/dev/shm", help="where archives are written")
+    parser.add_argument("--simd", nargs="+", default=[""], help="the back ends to decode on")
     options = parser.parse_args()
-    if options.simd:
-        print("| | Bits | SQNR, dB | Encode | Decode |\n| --- | --- | --- | --- | --- |")
+    print("| | Old, ms | New, ms | Ratio |\n| --- | ---: | ---: | ---: |")
+    with tempfile.TemporaryDirectory() as folder:
         for model in options.models:
-            for simd in options.simd:
-                in_memory(options.builds, model, simd)
-        return
-    print("| | Seconds |\n| --- | --- |")
-    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        for model in options.models:
-            commands(options.builds, model, Path(folder))
+            compare(options.builds, model, options.simd, Path(folder))
 
 
 if __name__ == "__main__":

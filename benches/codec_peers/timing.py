@@ -1,4 +1,4 @@
-"""Timing a call."""
+"""Timing a call on one thread, by the processor's time, which other programs disturb less."""
 
 import time
 from collections.abc import Callable
@@ -16,9 +16,9 @@ def best_time(
     times: list[float] = []
     while True:
         prepare()
-        start = time.perf_counter()
+        start = time.process_time()
         result = work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
         if len(times) == RUNS or sum(times) > patience:
             return min(times), result
         del result
