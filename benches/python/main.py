@@ -27,6 +27,7 @@ import torch
 
 LARGE = 1 << 26
 SMALL = 4096
+clock = time.perf_counter
 
 
 def seconds(work: Callable[[], object], budget: float = 1) -> float:
@@ -45,9 +46,9 @@ def seconds_in_fresh_memory(load: Callable[[], object], runs: int) -> float:
     times = []
     for _ in range(runs):
         ctypes.CDLL(None).malloc_trim(0)
-        start = time.perf_counter()
+        start = clock()
         loaded = load()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
         del loaded
     return statistics.median(times)
 
@@ -182,12 +183,16 @@ def checkpoints(scratch: Path, codec: str, runs: int, model: str) -> None:
 
 
 def main() -> None:
+    global clock
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*")
     parser.add_argument("--codec", action="append", help="dual unless given")
     parser.add_argument("--runs", type=int, default=9)
     parser.add_argument("--checkpoint", action="store_true", help="time dusq.distributed's storage")
+    parser.add_argument("--cpu-time", action="store_true", help="for files on a busy machine")
     arguments = parser.parse_args()
+    if arguments.cpu_time:
+        clock = time.process_time
     codecs = arguments.codec or ["dual"]
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:

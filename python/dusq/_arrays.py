@@ -10,8 +10,8 @@ import numpy as np
 from . import _native
 from ._options import Base, bases
 from ._sources import Source, StorageOptions, read_whole
-from ._tensors import Bytes, Tensor, allocator, describe, is_plain, is_tensor
-from ._updates import patch
+from ._tensors import Bytes, Tensor, allocator, describe, is_plain, is_tensor, overwrite
+from ._updates import empty, patch
 
 # The C library keeps smaller blocks for reuse. A larger one is new pages, which are slow to touch.
 _LARGEST_REUSED = 32 << 20
@@ -61,7 +61,7 @@ def decode(
         if len(entries) != 1:
             raise _native.OptionError(f"the archive holds {len(entries)} tensors, not one")
         [(_, name, kind, size, _)] = entries
-        out = allocator(framework)(kind, size)[0] if out is None else out
+        out = empty(framework, kind, size) if out is None else out
         patch(archive, {name: size}, {name: out}, {name: base}, threads)
         return out
     if out is None:
@@ -82,5 +82,5 @@ def decode(
 
     _native.decode(archive, check, bases(base), threads)
     if plain is not out:
-        (out if is_numpy else out.detach())[...] = plain
+        overwrite(out, plain)
     return out

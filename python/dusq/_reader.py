@@ -15,7 +15,7 @@ from . import _native
 from ._options import Base, bases
 from ._sources import Source, StorageOptions, locate, read_whole
 from ._tensors import Slabs, Tensor, allocator, can_take, describe, is_device, reverse_axes
-from ._updates import patch
+from ._updates import empty, patch
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -205,7 +205,7 @@ def load_file(
     if out is not None:
         patch(data, shapes, out, base, threads)
         return {key: out[key] for key in entries}
-    fresh = {key: archive._allocate(entry.dtype, entry.shape)[0] for key, entry in entries.items()}
+    fresh = {key: empty(framework, entry.dtype, entry.shape) for key, entry in entries.items()}
     patch(data, shapes, fresh, base, threads)
     return fresh if device == "cpu" else {key: each.to(device) for key, each in fresh.items()}
 

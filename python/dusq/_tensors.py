@@ -117,6 +117,15 @@ def plain_copy(tensor: Tensor) -> Tensor:
     return copy
 
 
+def overwrite(tensor: Tensor, values: Tensor) -> None:
+    """Copy `values` into a tensor, even a parameter or one that was made during inference."""
+    if isinstance(tensor, np.ndarray):
+        tensor[...] = values
+        return
+    with _require_torch(tensor).inference_mode(tensor.is_inference()):
+        tensor.detach().copy_(values)
+
+
 def is_plain(tensor: Tensor) -> bool:
     """Whether a tensor's memory is its values in row-major order, ready to be written."""
     if isinstance(tensor, np.ndarray):

@@ -7,7 +7,17 @@ import numpy as np
 
 from . import _native
 from ._options import Base, bases
-from ._tensors import Bytes, Described, Tensor, describe, describe_all, is_plain, plain_copy
+from ._tensors import (
+    Bytes,
+    Described,
+    Tensor,
+    allocator,
+    describe,
+    describe_all,
+    is_plain,
+    overwrite,
+    plain_copy,
+)
 
 
 def patch(
@@ -22,6 +32,9 @@ def patch(
         raise _native.OptionError(f"`out` lacks {len(missing)} tensors, such as {missing[0]!r}")
     # The tensors that are not plain, such as those on a GPU, are patched by way of a copy.
     places = {name: _place(out[name]) for name in shapes if not is_plain(out[name])}
+    for name in places:
+        if _repeats_memory(out[name]):
+            raise _native.OptionError(f"{name!r} is expanded in `out`, so it cannot be written")
     by_place = {place: plain_copy(out[name]) for name, place in places.items()}
     copies = {name: by_place[place] for name, place in places.items()}
     targets = describe_all({name: copies.get(name, out[name]) for name in shapes})
@@ -45,7 +58,20 @@ def patch(
     archive = np.frombuffer(data, np.uint8)
     _native.patch(archive, list(distinct.values()), ties, paths, in_memory, threads)
     for name, copy in copies.items():
-        (out[name] if isinstance(copy, np.ndarray) else out[name].detach())[...] = copy
+        overwrite(out[name], copy)
+
+
+def empty(framework: str, code: str, shape: Sequence[int]) -> Tensor:
+    """Return a new tensor to patch, which has to have the archive's own type."""
+    tensor, found, _ = allocator(framework)(code, shape)
+    if found != code:
+        raise TypeError(f'NumPy has no type for {code}: use framework="pt", or import ml_dtypes')
+    return tensor
+
+
+def _repeats_memory(tensor: Tensor) -> bool:
+    strides = tensor.strides if isinstance(tensor, np.ndarray) else tensor.stride()
+    return any(step == 0 and size > 1 for step, size in zip(strides, tensor.shape, strict=True))
 
 
 def _place(tensor: Tensor) -> object:

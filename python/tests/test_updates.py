@@ -93,6 +93,19 @@ def test_tied_tensors_that_differ_in_the_archive_are_refused(order):
     assert not tied.any()
 
 
+def test_an_expanded_tensor_is_refused_before_any_is_written(update):
+    out = state(1) | {"b.weight": torch.zeros(1).bfloat16().expand(600, 512)}
+    with pytest.raises(dusq.OptionError, match="expanded"):
+        dusq.load(update, base=state(), out=out)
+    assert torch.equal(out["a.weight"], state(1)["a.weight"])
+
+
+def test_a_strided_tensor_from_inference_is_patched(update):
+    with torch.inference_mode():
+        out = {name: tensor.t().contiguous().t() for name, tensor in state().items()}
+    assert_equal(dusq.load(update, base=out, out=out), nudged(state()))
+
+
 def test_an_out_that_does_not_fit_is_named(update):
     flat = torch.zeros(600 * 512 + 1, dtype=torch.bfloat16)
     for change, message in [
