@@ -135,7 +135,8 @@ pub(super) fn outputs(
     let targets = names::targets(files)?;
     let sizes = targets.iter().map(|target| size_of_target(&target.files));
     let (claimed, limit) = (sizes.sum::<Result<u64>>()?, options.limits().decoded_bytes);
-    if claimed > limit {
+    // The archive was opened under the same limit, and only rewriting makes more of its values.
+    if claimed > limit && (converts || options.rewrites()) {
         return Err(Error::Limit { what: "bytes of output", claimed, limit });
     }
     extensions::check(dst, targets.first().filter(|_| !is_folder))?;
