@@ -18,7 +18,7 @@ SHAPES = [(2304, 768), (2304,), (768, 768), (768,), (3072, 768), (3072,), (768, 
 def fastest(work: Callable[[], object], prepare: Callable[[], object] = tuple) -> float:
     """In milliseconds of CPU time, which other work on the machine sways less than the clock."""
     times = []
-    for _ in range(7):
+    for _ in range(5):
         prepare()
         started = time.process_time()
         work()
@@ -69,7 +69,7 @@ def bucket() -> None:
 def update() -> None:
     old = {
         f"layers.{layer}.{number}.weight": (0.02 * torch.randn(shape)).bfloat16()
-        for layer in range(16)
+        for layer in range(8)
         for number, shape in enumerate(SHAPES)
     }
     # A step of training moves a bf16 weight to its neighbour, if at all.
