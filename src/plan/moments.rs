@@ -16,8 +16,8 @@ use crate::{Progress, Result};
 
 /// A first moment's step, over its mean magnitude. That takes under 3 bits, for about 15 dB.
 const FIRST_STEP: f64 = 0.75;
-/// A relative step of this many times the default is about as precise.
-const FIRST_RELATIVE_STEP: f64 = 4.0;
+/// A relative step of this many times the default is a little more precise.
+const FIRST_RELATIVE_STEP: f64 = 2.0;
 /// The numbers of rows and of columns at which each is worth a step of its own.
 const ROWS: RangeInclusive<u64> = 8..=1 << 20;
 const COLUMNS: RangeInclusive<u64> = 8..=1 << 16;
@@ -51,7 +51,9 @@ fn scaled(trial: &Trial<'_>, moment: Moment, coding: Coding) -> Result<Box<dyn F
         ROWS.contains(&(layout.len / layout.row_len)) && COLUMNS.contains(&layout.row_len);
     if moment == Moment::Second || !is_matrix {
         let step = if moment == Moment::First { FIRST_RELATIVE_STEP } else { 1.0 };
-        let settings = move |factor: f64| relative::Settings::DEFAULT.scaled(step * factor);
+        // No number of bits makes it coarser, since a short vector's are mostly its framing.
+        let settings =
+            move |factor: f64| relative::Settings::DEFAULT.scaled(step * factor.min(1.0));
         return Ok(Box::new(move |factor| Method::Relative(settings(factor))));
     }
     let profile = Profile::of_means(&trial.floats().input(trial.progress))?;

@@ -60,10 +60,12 @@ fn detach(folder: &Path, link: usize) -> [f64; 2] {
 fn a_detached_link_takes_the_less_of_its_chain_and_of_exact_storage() {
     let folder = tempfile::tempdir().unwrap();
     chain(folder.path(), 9, false);
+    let first = Archive::open(folder.path().join("0.dusq")).unwrap();
+    let once = 8.0 * first.tensor("b.weight").unwrap().stored_bytes() as f64 / 65536.0;
     // The second and third rest on stacks themselves.
     for (link, bits) in [(1, 10.0..12.5), (2, 14.0..17.0), (7, 25.0..27.5)] {
         let [moving, frozen] = detach(folder.path(), link);
-        assert!(bits.contains(&moving) && frozen < 7.5, "{link}: {moving}, {frozen}");
+        assert!(bits.contains(&moving) && frozen < once + 0.3, "{link}: {moving}, {frozen}");
     }
     assert!(printed(folder.path(), "detach 7.dusq").contains("needs no base"));
 }

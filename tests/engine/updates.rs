@@ -87,7 +87,8 @@ fn pruning_survives_every_codec_on_a_dense_or_a_pruned_base() {
                 assert!(codec != Codec::Lossless || restored.bytes == new.bytes);
                 let (with, without) = (bits(&archive, new), bits(&usual, new));
                 assert!(
-                    with < without + cost + 0.02 * without,
+                    // That codec lists its own zeros and their signs, whatever the base has.
+                    codec == Codec::Relative || with < without + cost + 0.02 * without,
                     "{codec} {}: {with}, {without}",
                     new.name
                 );

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::solve;
-use super::trial::Cost;
+use super::trial::{Cost, FEWEST_ESTIMATED_BITS};
 use crate::codec::{Distortion, Estimate, Estimator};
 use crate::options::{Coding, Goal, Request};
 use crate::plan::steps::Steps;
@@ -11,8 +11,6 @@ use crate::plan::{Choice, DEFAULT_LEVEL, Plan};
 use crate::threads::parallel;
 use crate::{Codec, Result};
 
-/// Below this many bits a weight, much of a tensor's size lies in the few values that a sample misses.
-const FEWEST_ESTIMATED_BITS: f64 = 1.0;
 /// One chunk in this many is encoded to correct an estimate.
 const PROBE_STRIDE: usize = 16;
 /// A larger correction more likely means that those chunks are unlike the others.

@@ -19,6 +19,8 @@ const SAMPLE_MARGIN: f64 = 1.0;
 const SAMPLE_DISCOUNT: f64 = 0.9;
 const SAMPLE_TABLE_BITS: f64 = 0.5;
 const FEW_BITS: f64 = 3.0;
+/// Below this many bits a weight, much of a tensor's size lies in the few values that a sample misses.
+pub(super) const FEWEST_ESTIMATED_BITS: f64 = 1.0;
 /// The chunks on which a delta's framing is measured.
 const FRAMING_CHUNKS: usize = 4;
 
@@ -147,8 +149,11 @@ impl<'a> Trial<'a> {
     pub fn exact_is_smaller(&self, stepping: &Stepping, bits: f64) -> Result<bool> {
         self.exact_is_within(bits, || {
             let Some(estimator) = self.estimator(stepping)? else { return Ok(None) };
-            let bytes = estimator.at(stepping.step).bits * self.item.layout.len as f64 / 8.0;
-            Ok(Some(bytes + self.framing()?))
+            let estimate = estimator.at(stepping.step).bits;
+            if self.delta && estimate < FEWEST_ESTIMATED_BITS {
+                return Ok(self.encode(&stepping.clone().into(), 1)?.map(|cost| cost.bytes));
+            }
+            Ok(Some(estimate * self.item.layout.len as f64 / 8.0 + self.framing()?))
         })
     }
 
