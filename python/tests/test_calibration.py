@@ -109,6 +109,14 @@ def test_a_class_that_never_occurs_counts_as_much_as_the_others():
     )
 
 
+def test_few_samples_are_not_taken_for_correlations():
+    model = nn.Linear(256, 512)
+    batches = torch.randn(16, 2, 256)
+    statistics = load_file(calibrate(model, batches, "s", outputs="logits"))
+    # 32 vectors lie in 32 directions, and feedback would put all errors in the others.
+    assert statistics["weight/correlations"].float().square().sum(1).max() < 0.5
+
+
 def test_the_model_is_left_as_it_was():
     model = nn.Sequential(nn.Linear(64, 64), nn.BatchNorm1d(64), nn.Linear(64, 32)).train()
     model[0].weight.requires_grad_(False)

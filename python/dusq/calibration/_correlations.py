@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
-# Correlations are drawn towards none by this share, since other inputs will not repeat them.
-SHRINKAGE = 0.03
+# Correlations are drawn towards none by a share, since other inputs will not repeat them. It is
+# largest where there are no more samples than directions, which then explain them all by chance.
+_LEAST_SHRINKAGE = 0.03
+_MOST_SHRINKAGE = 0.6
 # The sketch has this many directions for each one that is kept.
 _OVERSAMPLING = 2
 # The sketch turns towards the strongest directions after these numbers of batches.
@@ -27,6 +29,9 @@ class Sketch:
         self._directions: Tensor | None = None
         self._product = torch.zeros(columns, width, device=device)
         self._core = torch.zeros(width, width, device=device)
+        # The cores of the even and of the odd batches since the last turn, and how many those are.
+        self._halves = torch.zeros(2, width, width, device=device)
+        self._halved = 0
 
     def add(self, vectors: Tensor, weights: Tensor, variances: Tensor) -> None:
         """Add weighted row vectors to A, whose diagonal has thereby become `variances`."""
@@ -38,7 +43,13 @@ class Sketch:
         projected = vectors @ self._directions
         weighted = projected * weights.to(vectors.dtype)[:, None]
         self._product += vectors.T @ weighted
-        self._core += projected.T @ weighted
+        core = projected.T @ weighted
+        self._core += core
+        if self._batches in _TURNS and not self._is_whole():
+            self._halves.zero_()
+            self._halved = 0
+        self._halves[self._halved % 2] += core
+        self._halved += 1
         self._batches += 1
         if self._batches in _TURNS and not self._is_whole():
             root = self._root(deviations)
@@ -53,7 +64,9 @@ class Sketch:
 
         This is factor analysis. Its likelihood is also the damage that feedback along L leaves.
         """
-        root = self._root(variances.sqrt()[:, None]) * (1 - SHRINKAGE) ** 0.5
+        chance = min(1, len(self._core) / self._samples())
+        shrinkage = max(_LEAST_SHRINKAGE, _MOST_SHRINKAGE * chance**2)
+        root = self._root(variances.sqrt()[:, None]) * (1 - shrinkage) ** 0.5
         factor: Tensor = root[:, :0]
         for _ in range(_FITTING_ROUNDS):
             unexplained = 1 - factor.square().sum(1, keepdim=True)
@@ -64,13 +77,28 @@ class Sketch:
             factor = root @ (axes[:, strong] * (1 - 1 / strengths[strong]).sqrt())
         return factor
 
+    def _samples(self) -> float:
+        """Return how many independent vectors A is worth, by how much its two halves differ.
+
+        Whitened by their sum, the halves of n samples in r directions differ by r² / n in square.
+        """
+        whitening = _inverse_root(self._halves.sum(0))
+        even, odd = (whitening.T @ half @ whitening for half in self._halves)
+        samples = (even + odd).trace().square() / (even - odd).square().sum()
+        return max(1.0, samples.item()) * self._batches / self._halved
+
     def _is_whole(self) -> bool:
         return len(self._product) == len(self._core)
 
     def _root(self, deviations: Tensor) -> Tensor:
         """Return B, with B Bᵀ as the correlations along the sketch's directions."""
-        scale = self._core.diagonal().clamp(min=torch.finfo().tiny).rsqrt()
-        strengths, axes = torch.linalg.eigh(self._core * scale * scale[:, None])
-        inverse_root = axes * (strengths.abs() + _RIDGE).rsqrt()
-        root: Tensor = (self._product / deviations * scale) @ inverse_root
+        root = (self._product / deviations) @ _inverse_root(self._core)
         return root / root.square().sum(1, keepdim=True).sqrt().clamp(min=1)
+
+
+def _inverse_root(core: Tensor) -> Tensor:
+    """Return W, with Wᵀ `core` W as the identity in all but the faintest directions."""
+    scale = core.diagonal().clamp(min=torch.finfo().tiny).rsqrt()[:, None]
+    strengths, axes = torch.linalg.eigh(core * scale * scale.T)
+    root: Tensor = scale * axes * (strengths.abs() + _RIDGE).rsqrt()
+    return root

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from .._native import OptionError
 from ._fisher import Sensitivity
@@ -52,7 +52,8 @@ def write(
         if entry.correlations is not None and entry.correlations.numel():
             tensors[f"{first}/correlations"] = entry.correlations.to(torch.float16).contiguous()
             metadata |= {f"{name}/correlations": f"{first}/correlations" for name in others}
-    save_file(tensors, path, metadata)
+    # `save_file` would make the file private to its owner.
+    path.write_bytes(save(tensors, metadata))
 
 
 @contextmanager
