@@ -19,7 +19,6 @@ _STYLES = {
     CALIBRATED: ("o-", "#0b62c4"),
     UNCALIBRATED: ("o--", "#7fb0e6"),
     "llama-quantize, calibrated": ("^", "#c2261d"),
-    "AutoRound": ("v", "#8a3ab9"),
     "WaterSIC": ("x", "#222222"),
     "ggml": ("s", "#d9730d"),
     "NNCodec": ("D", "#2a8a57"),

@@ -20,7 +20,7 @@ def test_the_damage_stays_under_its_bounds():
     judge = Judge(model, batches[1::2])
     statistics = calibrate(model, batches[::2], "statistics")
 
-    # Each bound is about a third above what was measured.
+    # Each bound is about a third above the most that was measured; four outputs vary.
     for options, most_bits, most_damage in [
         ({}, 7, 0.00016),
         ({"bits": 4}, 4, 0.0095),
