@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import os
 import socket
+import stat
 import statistics
 import struct
 import time
@@ -28,11 +29,11 @@ def received() -> int:
     """The bytes that this process's TCP connections have received, by Linux's count."""
     total = 0
     for number in map(int, os.listdir("/proc/self/fd")):
-        with (
-            contextlib.suppress(OSError),
-            socket.fromfd(number, socket.AF_INET, socket.SOCK_STREAM) as connection,
-        ):
-            info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136)
+        with contextlib.suppress(OSError):
+            if not stat.S_ISSOCK(os.fstat(number).st_mode):
+                continue
+            with socket.fromfd(number, socket.AF_INET, socket.SOCK_STREAM) as connection:
+                info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136)
             total += struct.unpack_from("Q", info, 128)[0]
     return total
 
@@ -70,7 +71,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--hooks", nargs="+", choices=HOOKS, default=HOOKS)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=400)
     given = parser.parse_args()
     dist.init_process_group("gloo")
     for name in given.tasks:

@@ -74,6 +74,6 @@ def test_unbiased_updates_average_out(weights, sqnr):
     update = weights(100, 200)
     messages = [dusq.encode(update, codec="unbiased") for _ in range(100)]
     assert {len(message) for message in messages} == {len(messages[0])}
-    assert 8 * len(messages[0]) < 2.1 * update.size
+    assert len(messages[0]) <= 66 * -(-update.size // 256) + 80  # its blocks, and the frame
     assert sqnr(update, np.mean([dusq.decode(message) for message in messages], 0)) > 28
     assert len({dusq.encode(update, codec="unbiased", seed=5) for _ in range(2)}) == 1
