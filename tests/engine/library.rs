@@ -152,7 +152,8 @@ fn neighbouring_rows_share_one_reading_of_their_chunk() {
             .decode_rows_into(rows, &mut out)
             .map(|()| assert_eq!(out[0], whole[at]))
     };
-    [5, CHUNK + 5, 6].into_iter().try_for_each(row).unwrap();
+    // A chunk is kept once it is asked for twice in a row.
+    [5, CHUNK + 5, 6, 7].into_iter().try_for_each(row).unwrap();
     fs::write(&path, vec![0; bytes.len()]).unwrap();
     row(CHUNK - 1).unwrap();
     // Only the last chunk is kept, and never one that failed.
