@@ -1,5 +1,5 @@
 import { Tokenizer } from "@huggingface/tokenizers";
-import { InferenceSession, Tensor } from "onnxruntime-web/wasm";
+import { InferenceSession, Tensor } from "onnxruntime-web";
 
 const MOST_TOKENS = 256;
 
