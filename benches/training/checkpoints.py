@@ -16,7 +16,8 @@ RESTARTS = 10
 def train(task: Task, seed: int, steps: int, folder: Path | None) -> tuple[float, list[float]]:
     """Return the final loss. With a folder it restarts from a chain there, and gives the ratios."""
     torch.manual_seed(seed)
-    model, base, ratios = task.model(), None, []
+    model, base = task.model(), None
+    ratios: list[float] = []
     optimizer = task.optimizer(model)
     scheduler = schedule(optimizer, steps)
     objects: dict[str, Any] = {"model": model, "optimizer": optimizer, "scheduler": scheduler}

@@ -45,7 +45,7 @@ def train(task: Task, hook: str, seed: int, steps: int) -> tuple[float, float, f
     if hook == "fp16":
         model.register_comm_hook(None, default_hooks.fp16_compress_hook)
     elif hook == "PowerSGD":
-        state = powerSGD_hook.PowerSGDState(None, 4, WARM_UP)  # type: ignore[no-untyped-call]
+        state = powerSGD_hook.PowerSGDState(None, 4, WARM_UP)
         model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
     elif hook == "dusq":
         model.register_comm_hook(None, gradient_hook)

@@ -30,14 +30,16 @@ def bucket() -> None:
     lens = [torch.Size(shape).numel() for shape in SHAPES]
     gradients = torch.randn(sum(lens))
     buffer = gradients.clone()
-    views = [part.view(shape) for part, shape in zip(buffer.split(lens), SHAPES, strict=True)]
+    views = [
+        part.view(shape) for part, shape in zip(torch.split(buffer, lens), SHAPES, strict=True)
+    ]
     peers: Any = SimpleNamespace(
         buffer=lambda: buffer, gradients=lambda: views, index=lambda: 0, is_last=lambda: True
     )
 
     def power_sgd(rank: int) -> float:
         # With one process, nothing is sent.
-        state = powerSGD_hook.PowerSGDState(None, rank, 2)  # type: ignore[no-untyped-call]
+        state = powerSGD_hook.PowerSGDState(None, rank, 2)
         state.iter = 2
         return fastest(
             lambda: powerSGD_hook.powerSGD_hook(state, peers).wait(),
@@ -58,7 +60,8 @@ def bucket() -> None:
         return fastest(work, lambda: buffer.copy_(gradients))
 
     print(f"A bucket of {len(buffer):,} f32 gradients")
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    store = dist.HashStore()  # type: ignore[attr-defined]
+    dist.init_process_group("gloo", store=store, rank=0, world_size=1)
     for rank in (1, 4):
         print(f"| PowerSGD at rank {rank} | {power_sgd(rank):.1f} ms |")
     dist.destroy_process_group()

@@ -14,13 +14,15 @@ _buckets = itertools.count()
 
 
 def gradient_hook(
-    process_group: dist.ProcessGroup | None, bucket: dist.GradBucket
+    process_group: dist.ProcessGroup | None,
+    bucket: dist.GradBucket,  # type: ignore[name-defined]
 ) -> torch.futures.Future[torch.Tensor]:
     """Average a bucket with no bias: `model.register_comm_hook(None, gradient_hook)`.
 
     In place of `None`, give the model's process group if that is not the default one.
     """
-    gradients, ranks = bucket.buffer(), dist.get_world_size(process_group)
+    gradients: torch.Tensor = bucket.buffer()
+    ranks = dist.get_world_size(process_group)
     if gradients.is_sparse or ranks == 1:
         work = dist.all_reduce(gradients.div_(ranks), group=process_group, async_op=True)
         return _then(work, lambda done: done.value()[0])
