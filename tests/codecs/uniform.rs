@@ -190,6 +190,15 @@ fn a_tensor_of_99_percent_zeros_is_small() {
 }
 
 #[test]
+fn a_few_large_weights_among_zeros_are_not_taken_for_column_means() {
+    let mut values = gaussian(4 * CHUNK, 1.0, 15);
+    values.iter_mut().filter(|value| value.abs() < 3.3).for_each(|value| *value = 0.0);
+    let [led, rounded] = [true, false]
+        .map(|trellis| run(&values, Dtype::F32, 1024, &options(0.015, trellis, Coder::Rans)).bits);
+    assert!(led < 2.0 * rounded, "{led} against {rounded}");
+}
+
+#[test]
 fn an_outlier_is_never_clipped() {
     let mut values = laplacian(1 << 16, 8.0, 9);
     for coder in CODERS {

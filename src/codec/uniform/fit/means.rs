@@ -46,7 +46,9 @@ pub(super) fn fit(sample: &Sample<'_>, head: &Head, sums: &ColumnSums) -> Option
     let multiple = |&mean: &f32| nearest((f64::from(mean) / size).clamp(-limit, limit));
     let multiples: Vec<_> = means.iter().map(multiple).collect();
     let net = (saved - list_len(&multiples) as f64) / layout.len as f64;
-    sample.pays(net).then_some(Means { unit, multiples })
+    // Taking a mean off a zero makes it dear, and a few large weights among zeros look like a mean.
+    let is_dense = || 2 * sample.nonzeros() > sums.live_rows as u64 * layout.row_len;
+    (sample.pays(net) && is_dense()).then_some(Means { unit, multiples })
 }
 
 /// Each column's precision in a typical row, once its mean is off.

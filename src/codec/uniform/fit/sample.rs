@@ -72,6 +72,12 @@ impl<'a> Sample<'a> {
         BATCH.next_multiple_of(self.layout.row_len as usize)
     }
 
+    /// The weights that are not exactly zero.
+    pub fn nonzeros(&self) -> u64 {
+        let runs = self.batches().flat_map(|(_, bytes)| Zeros::find(self.layout.dtype, bytes).0);
+        self.rows * self.layout.row_len - runs.map(|run| run.len() as u64).sum::<u64>()
+    }
+
     /// Whether a transform that saves `bits` a weight also covers the cost of listing the zeros.
     pub fn pays(&self, bits: f64) -> bool {
         let zero_runs = |(_, bytes)| Zeros::find(self.layout.dtype, bytes).0.len() as f64;
