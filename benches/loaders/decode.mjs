@@ -7,7 +7,8 @@ import { Archive } from "../../js/dist/index.js";
 const now = () => Object.values(process.cpuUsage()).reduce((a, b) => a + b) / 1e3;
 const bytes = readFileSync(process.argv[2]);
 let [out, fastest] = [new Float32Array(), Infinity];
-for (let runs = 0, started = now(); runs < 3 || now() - started < 500; runs++) {
+// It runs for longer than the others, since V8 optimizes the decoder only as it is used.
+for (let runs = 0, started = now(); runs < 3 || now() - started < 3000; runs++) {
   const before = now();
   const archive = await Archive.open(bytes);
   for (const tensor of archive.tensors.filter((tensor) => tensor.isFloat)) {
