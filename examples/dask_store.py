@@ -39,11 +39,11 @@ def main() -> int:
     models = sorted(args.store.resolve().glob("[!.]*"))
     batches = [models[at : at + args.batch] for at in range(0, len(models), args.batch)]
     counts: Counter[str] = Counter()
-    with Client(args.scheduler) as client:
+    with Client(args.scheduler) as client:  # type: ignore[no-untyped-call]
         tasks = client.map(
             compress, batches, archives=args.archives.resolve(), options=options, pure=False
         )
-        for _, results in as_completed(tasks, with_results=True):
+        for _, results in as_completed(tasks, with_results=True):  # type: ignore[no-untyped-call]
             counts.update(result["status"] for result in results)
             for result in results:
                 if result["status"] == "failed":
