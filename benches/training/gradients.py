@@ -41,7 +41,8 @@ def received() -> int:
 def train(task: Task, hook: str, seed: int, steps: int) -> tuple[float, float, float]:
     """Return the bits received for each parameter and step, the seconds a step, and the loss."""
     torch.manual_seed(seed)
-    model = DistributedDataParallel(task.model())
+    # With more than one bucket, PowerSGD's callbacks wait for each other on gloo's two threads.
+    model = DistributedDataParallel(task.model(), bucket_cap_mb=100 if hook == "PowerSGD" else None)
     if hook == "fp16":
         model.register_comm_hook(None, default_hooks.fp16_compress_hook)
     elif hook == "PowerSGD":
