@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::journal::{self, Job, Journal, Lineage};
 use super::relatives::{Sketch, arrange};
 use super::{Outcome, Status, default_archive, names, schedule, stamp};
-use crate::formats::Reading;
+use crate::driver::compress_file;
+use crate::formats::{NeededBases, Reading};
 use crate::options::Checked;
 use crate::{Codec, Error, Options, Progress, Report, Result};
 
@@ -35,7 +36,10 @@ pub fn compress(
         Options { force: false, no_mmap: false, dry_run: false, progress, ..options.clone() };
     let essence = stamp::of_options(&essence) ^ u64::from(find_bases);
     let journal = Journal::read(&jobs, essence, options.force);
-    let batch = Batch { journal, options, find_bases };
+    // An input that is missing or empty makes nothing anew.
+    let replaced =
+        jobs.iter().filter(|_| options.force).map(|job| (&*job.output, job.stamp.bytes > 0));
+    let batch = Batch { journal, needed: NeededBases::find(replaced), options, find_bases };
 
     let lineages = batch.lineages(&jobs)?;
     options.progress.start(jobs.iter().map(|job| job.stamp.bytes).sum());
@@ -62,11 +66,17 @@ pub fn compress(
 
 struct Batch<'a> {
     journal: Journal,
+    needed: NeededBases,
     options: &'a Options,
     find_bases: bool,
 }
 
 impl Batch<'_> {
+    fn is_done(&self, job: &Job<'_>, base: Option<&Path>) -> Result<bool> {
+        self.needed.check(&job.output)?;
+        self.journal.is_done(job, base)
+    }
+
     /// A job that was done before keeps its base, since other archives may rest on its very bytes.
     fn lineages(&self, jobs: &[&Job<'_>]) -> Result<Vec<Lineage>> {
         let known: Vec<_> = jobs.iter().map(|job| self.journal.lineage(job)).collect();
@@ -83,7 +93,7 @@ impl Batch<'_> {
             Ok(sketches?.into_iter().flatten().collect())
         };
         let mut models =
-            sketches(&|at| known[at].is_none() && self.journal.is_done(jobs[at], None).is_ok())?;
+            sketches(&|at| known[at].is_none() && self.is_done(jobs[at], None).is_ok())?;
         if !models.is_empty() {
             models.extend(sketches(&|at| known[at].is_some())?);
         }
@@ -110,7 +120,7 @@ impl Batch<'_> {
         let base = options.base.first().cloned();
         // Its relative's archive may be sound even though that one's input is gone.
         let recorded = lineage.base.as_ref().map(|name| job.output.with_file_name(name));
-        if !options.dry_run && self.journal.is_done(job, recorded.or(base.clone()).as_deref())? {
+        if !options.dry_run && self.is_done(job, recorded.or(base.clone()).as_deref())? {
             return Ok(None);
         }
         if self.find_bases && relative.is_none() && options.codec == Some(Codec::Dual) {
@@ -118,7 +128,7 @@ impl Batch<'_> {
             (options.codec, options.block, options.reference_std, options.design) =
                 Default::default();
         }
-        let report = match crate::compress(job.input, &job.output, &options) {
+        let report = match compress_file(job.input, &job.output, &options) {
             // The plan has seen more of the values than the sketches did.
             Err(Error::Base(_)) if relative.is_some() => {
                 return self.store(job, None, lineage, options.progress);

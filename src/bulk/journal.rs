@@ -42,15 +42,13 @@ pub(super) struct Journal {
     records: HashMap<PathBuf, Record>,
     options: u64,
     force: bool,
-    /// The outputs that not even `force` replaces, each with a delta that rests on it.
-    needed: HashMap<PathBuf, PathBuf>,
 }
 
 impl Journal {
     /// With `force`, nothing counts as done.
     pub fn read(jobs: &[&Job<'_>], options: u64, force: bool) -> Self {
         let journals: HashSet<_> =
-            jobs.iter().map(|job| job.output.with_file_name(JOURNAL)).collect();
+            jobs.iter().filter(|_| !force).map(|job| job.output.with_file_name(JOURNAL)).collect();
         let mut records = HashMap::new();
         for journal in journals {
             // A line that a crash cut short only leaves its output unexplained.
@@ -59,9 +57,7 @@ impl Journal {
             let read = lines.filter_map(|line| serde_json::from_slice::<Record>(line).ok());
             records.extend(read.map(|record| (journal.with_file_name(&record.name), record)));
         }
-        let needed =
-            if force { needed(&std::mem::take(&mut records), jobs) } else { HashMap::new() };
-        Self { records, options, force, needed }
+        Self { records, options, force }
     }
 
     fn record(&self, job: &Job<'_>) -> Option<&Record> {
@@ -76,12 +72,6 @@ impl Journal {
 
     /// Whether the job is done. An output that something else left is an error.
     pub fn is_done(&self, job: &Job<'_>, base: Option<&Path>) -> Result<bool> {
-        if let Some(delta) = self.needed.get(&job.output) {
-            let reason = format!(
-                "{delta:?} rests on it, and would be lost; give that one's input too, or delete it"
-            );
-            return Err(Error::Output { path: job.output.clone(), reason });
-        }
         if self.force || job.output.symlink_metadata().is_err() {
             return Ok(false);
         }
@@ -117,27 +107,6 @@ impl Journal {
         };
         append().map_err(Error::io(&journal))
     }
-}
-
-/// All the bases of the sound deltas that `jobs` cannot make anew.
-fn needed(records: &HashMap<PathBuf, Record>, jobs: &[&Job<'_>]) -> HashMap<PathBuf, PathBuf> {
-    let base_of = |delta: &Path| {
-        let record = records.get(delta)?;
-        let base = delta.with_file_name(record.lineage.base.as_ref()?);
-        let found = (stamp::of_contents(delta), Some(stamp::of_contents(&base)));
-        ((record.output, record.base) == found).then_some(base)
-    };
-    let remade: HashSet<_> =
-        jobs.iter().filter(|job| job.stamp.bytes > 0).map(|job| &job.output).collect();
-    let mut needed = HashMap::new();
-    for kept in records.keys().filter(|output| !remade.contains(output)) {
-        let mut link = kept.clone();
-        while let Some(base) = base_of(&link).filter(|base| !needed.contains_key(base)) {
-            needed.insert(base.clone(), kept.clone());
-            link = base;
-        }
-    }
-    needed
 }
 
 pub(super) fn name(path: &Path) -> String {

@@ -18,7 +18,7 @@ pub use report::{PlannedTensor, Report};
 use self::schedule::Schedule;
 use crate::archive::{FixedSink, Index, Sink, Stream, Writer};
 use crate::delta::Matcher;
-use crate::formats::{Purpose, Reading};
+use crate::formats::{NeededBases, Purpose, Reading};
 use crate::options::Checked;
 use crate::output::OutputFile;
 use crate::plan::{DEFAULT_LEVEL, Forecast, Plan, items};
@@ -29,12 +29,21 @@ use crate::{Checkpoint, Element, Error, Options, Result, SimdLevel, WorstTensor}
 ///
 /// Unless `options.no_mmap`, the inputs are mapped and must not change during the call.
 pub fn compress(src: impl AsRef<Path>, dst: impl AsRef<Path>, options: &Options) -> Result<Report> {
+    let dst = dst.as_ref();
+    if options.force && !options.dry_run {
+        NeededBases::find([(dst, true)]).check(dst)?;
+    }
+    compress_file(src.as_ref(), dst, options)
+}
+
+/// As [`compress`], for a caller who has seen to the deltas that rest on `dst`.
+pub(crate) fn compress_file(src: &Path, dst: &Path, options: &Options) -> Result<Report> {
     let started = Instant::now();
     let checked = Checked::new(options)?;
     let purpose = if checked.is_exact() { Purpose::Lossless } else { Purpose::Lossy };
     let (all_files, exclude) = (options.all_files, options.exclude.clone());
     let reading = Reading { purpose, all_files, exclude, ..reading(options) };
-    let report = reading.open(src.as_ref(), &[])?.write_file(dst.as_ref(), &checked)?;
+    let report = reading.open(src, &[])?.write_file(dst, &checked)?;
     Ok(Report { seconds: started.elapsed().as_secs_f64(), ..report })
 }
 

@@ -16,7 +16,7 @@ pub(crate) use write::{Contents, size_of_target, write_at, write_in_order};
 #[cfg(feature = "encode")]
 pub(crate) use {
     kinds::{Format, npy, safetensors},
-    read::{Name, Purpose, Reading, ShardIndex, base_beside, converted_path, unpack},
+    read::{Name, NeededBases, Purpose, Reading, ShardIndex, base_beside, converted_path, unpack},
 };
 
 /// The name of the tensor in a file that holds nothing else. Its file's name would keep two such

@@ -98,7 +98,8 @@ fn a_store_grows_and_heals_without_moving_what_others_rest_on() {
     );
     printed(path, "verify out/again.dusq out/other.dusq");
 
-    printed(path, "compress stranger -o out/base.dusq --force");
+    fs::remove_file(path.join("out/base.dusq")).unwrap();
+    printed(path, "compress stranger -o out/base.dusq");
     let lines = results(path, all);
     assert!(lines[2]["error"].as_str().unwrap().contains("its base has changed"));
 }
@@ -117,6 +118,24 @@ fn force_replaces_no_archive_that_a_delta_without_its_input_rests_on() {
     printed(path, "verify out/again.dusq");
     fs::remove_file(path.join("out/again.dusq")).unwrap();
     assert_eq!(statuses(path, &forced("base tuned")), "done done");
+}
+
+#[test]
+fn force_replaces_no_link_of_a_chain_that_was_made_by_hand() {
+    let folder = family();
+    let path = folder.path();
+    printed(path, "compress base");
+    printed(path, "compress tuned --base base.dusq");
+    printed(path, "compress again --base tuned.dusq");
+    for (link, delta) in [("base.dusq", "\"tuned.dusq\""), ("./tuned.dusq", "\"again.dusq\"")] {
+        let message = refusal(path, &format!("compress stranger -o {link} --force"));
+        assert!(message.contains(delta) && message.contains("rests on it"), "{message}");
+    }
+    assert_eq!(statuses(path, "compress base tuned other --force"), "failed failed done");
+    printed(path, "compress again --base tuned.dusq --force");
+    printed(path, "verify again.dusq");
+    printed(path, "detach again.dusq");
+    printed(path, "compress stranger -o tuned.dusq --force");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod input;
 mod lone;
 pub(super) mod mistakes;
 mod names;
+mod needed;
 mod open;
 mod shards;
 mod spill;
@@ -15,6 +16,7 @@ pub(super) mod zipped;
 
 pub(super) use input::{Fault, Input, Parsed, refuse};
 pub(crate) use names::{Name, converted_path};
+pub(crate) use needed::NeededBases;
 pub(crate) use open::{Purpose, Reading, base_beside};
 pub(crate) use shards::ShardIndex;
 pub(crate) use unpack::unpack;
