@@ -65,6 +65,27 @@ fn the_dual_codec_is_kept_from_whole_models() {
 }
 
 #[test]
+fn relatives_are_found_among_more_models_than_each_is_compared_with() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path();
+    // One large family, whose base comes last, and pairs that lie far apart in the list.
+    let mut models: Vec<_> = (0..24).map(|at| (format!("a{at}"), vec![(100 + at, 0.02)])).collect();
+    models.extend((0..48).map(|at| (format!("tuned{at}"), vec![BASE, (200 + at, 0.001)])));
+    models.extend((0..24).map(|at| (format!("b{at}"), vec![(100 + at, 0.02), (300 + at, 0.002)])));
+    models.push(("base".into(), vec![BASE]));
+    for (name, noises) in &models {
+        model(path, name, noises);
+    }
+    let names: Vec<_> = models.iter().map(|(name, _)| &**name).collect();
+    printed(path, &format!("compress {} -o out --find-bases --codec lossless", names.join(" ")));
+    let base = |name: String| base_of(path, &format!("out/{name}.dusq"));
+    assert!((0..48).all(|at| base(format!("tuned{at}")) == "base.dusq"));
+    for [a, b] in (0..24).map(|at| [format!("a{at}"), format!("b{at}")]) {
+        assert!(base(b.clone()) == format!("{a}.dusq") || base(a) == format!("{b}.dusq"), "{b}");
+    }
+}
+
+#[test]
 fn chains_stay_short() {
     let folder = TempDir::new().unwrap();
     let (path, mut noises) = (folder.path(), vec![BASE]);
