@@ -22,7 +22,7 @@ pub struct Report {
     pub output_bytes: u64,
     /// `input_bytes / output_bytes`.
     pub ratio: f64,
-    /// Elements in all tensors.
+    /// Elements in all tensors. A GGUF file's quantized blocks count as the weights that they hold.
     pub weights: u64,
     /// The whole archive's bits over `weights`; 0 if there are none.
     pub bits_per_weight: f64,
@@ -131,7 +131,7 @@ impl Report {
                 shape: part.shape.clone(),
                 codec: first.map_or(Codec::EXACT, |stream| stream.codec),
                 delta: first.is_some_and(|stream| stream.base.is_some()),
-                bits_per_weight: bits_per_weight(bytes, part.len()),
+                bits_per_weight: bits_per_weight(bytes, part.weights()),
             }
         });
         Self { plan: Some(tensors.collect()), ..self }

@@ -24,7 +24,7 @@ impl Manifest {
         parts.map(|(id, file)| (id, file, &self.parts[id])).filter(|(.., part)| part.is_tensor)
     }
 
-    /// The elements of its tensors, but for those set aside that repeat others. `contents` is equal
+    /// The weights of its tensors, but for those set aside that repeat others. `contents` is equal
     /// for identical parts.
     pub fn weights(&self, contents: &[Vec<usize>]) -> u64 {
         let mut seen = HashSet::new();
@@ -35,7 +35,7 @@ impl Manifest {
         }
         let counted =
             self.tensors().filter(|&(id, file, _)| !file.is_aside || seen.insert(&contents[id]));
-        counted.map(|(.., part)| part.len()).sum()
+        counted.map(|(.., part)| part.weights()).sum()
     }
 }
 
@@ -127,6 +127,8 @@ pub(crate) struct Hint {
     pub alias: Option<String>,
     /// Whether it is a matrix with a row for each input, and not for each output as is usual.
     pub inputs_first: bool,
+    /// The number of weights that its bytes stand for, if they are quantized blocks.
+    pub packed_weights: Option<u64>,
 }
 
 /// In order of the care that a tensor needs.
@@ -183,6 +185,11 @@ impl Part {
     /// The number of elements.
     pub fn len(&self) -> u64 {
         self.shape.iter().product()
+    }
+
+    /// The number that its bits a weight are counted over.
+    pub fn weights(&self) -> u64 {
+        self.hint.packed_weights.unwrap_or(self.len())
     }
 
     pub fn size(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 use dusq::{Archive, Dtype};
 
-use crate::common::{gaussian, tensor_bytes, to_floats};
+use crate::common::{gaussian, tensor_bytes, to_bytes, to_floats};
 use crate::exports::gguf::{F32, Q8_0, file, key, q8_0, split};
 use crate::fixtures::{Desk, assert_dual, matrix};
 
@@ -57,6 +57,19 @@ fn quantized_blocks_shrink() {
     assert!(share < 0.935, "{share}");
     desk.run("decompress m.dusq");
     assert!(desk.read("m.restored.gguf") == desk.read("m.gguf"));
+}
+
+#[test]
+fn bits_count_the_weights_of_quantized_blocks_and_not_their_bytes() {
+    let desk = Desk::new();
+    let blocks = q8_0(&gaussian(256 * 256, 0.02, 1));
+    let floats = to_bytes(&gaussian(256 * 256, 0.02, 2), Dtype::F32);
+    let up = ("blk.0.ffn_up.weight", Q8_0, &[256, 256][..], &blocks[..]);
+    desk.write("m.gguf", file(&[], &[up, (NAME, F32, &[256, 256], &floats)]));
+    let report = desk.run("compress m.gguf --bits 7 --json");
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&report).unwrap()["weights"], 2 << 16);
+    let bits = 8.0 * desk.read("m.dusq").len() as f64 / f64::from(2 << 16);
+    assert!((6.93..=7.0).contains(&bits), "{bits}");
 }
 
 #[test]

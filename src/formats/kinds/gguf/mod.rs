@@ -81,17 +81,19 @@ fn part(input: &Input<'_>, entry: &Entry, next: u64) -> Parsed<Part> {
         part.hint.alias = alias(&part.name);
         return Ok(part);
     }
-    let Some(block) = types::block(entry.code) else {
+    match (types::block(entry.code), shape.last_mut()) {
         // Forks of ggml have many types of their own.
-        return input.tensor(name, Dtype::U8, vec![next.saturating_sub(entry.offset)]);
-    };
-    match shape.last_mut() {
-        Some(row) if row.is_multiple_of(block.values) => {
+        (None, _) => shape = vec![next.saturating_sub(entry.offset)],
+        (Some(block), Some(row)) if row.is_multiple_of(block.values) => {
             *row = (*row / block.values).saturating_mul(block.bytes);
-            input.tensor(name, Dtype::U8, shape)
         }
-        _ => Err(input.damaged(format!("the rows of tensor {name:?} are no whole blocks"))),
+        _ => return Err(input.damaged(format!("the rows of tensor {name:?} are no whole blocks"))),
     }
+    let mut part = input.tensor(name, Dtype::U8, shape)?;
+    // Nothing has checked the shape of an unknown type, but no weight takes less than a bit.
+    let claimed = entry.shape.iter().fold(1, |len, &size| size.saturating_mul(len));
+    part.hint.packed_weights = Some(claimed.min(8 * part.size()));
+    Ok(part)
 }
 
 /// `blk.3.attn_q.weight` as `blk.3.attn.q.weight`, and `blk.3.ffn_up_exps.weight` as

@@ -258,6 +258,6 @@ impl Use {
             }
         });
         let usage = if self.is_exact { Usage::Exact } else { Usage::Any };
-        Hint { usage, alias, inputs_first: self.inputs_first }
+        Hint { usage, alias, inputs_first: self.inputs_first, packed_weights: None }
     }
 }
