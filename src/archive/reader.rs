@@ -96,6 +96,7 @@ impl<'a> Archive<'a> {
     }
 
     /// The number that its bits a weight are counted over.
+    #[cfg(feature = "cli")]
     pub(crate) fn weights(&self) -> u64 {
         self.manifest.weights(&self.streams.index.contents)
     }

@@ -31,6 +31,7 @@ pub(crate) enum Purpose {
     #[default]
     Base,
     /// It will be set beside an archive of itself, so it has the same tensors as that.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command compares paths"))]
     Comparison,
     /// The files will be restored with other values in their tensors.
     Lossy,
