@@ -1,10 +1,10 @@
 //! GGUF files. `python/tests` has those that the `gguf` package writes.
 
-use dusq::{Archive, Dtype};
+use dusq::{Archive, Checkpoint, Dtype, Progress};
 
 use crate::common::{gaussian, tensor_bytes, to_bytes, to_floats};
 use crate::exports::gguf::{F32, Q8_0, file, key, q8_0, split};
-use crate::fixtures::{Desk, assert_dual, matrix};
+use crate::fixtures::{Desk, assert_dual, matrix, npy};
 
 const NAME: &str = "blk.0.attn_q.weight";
 
@@ -100,6 +100,21 @@ fn a_delta_has_a_gguf_base() {
     assert!(desk.read("tuned.dusq").len() < 1000);
     desk.run("decompress tuned.dusq --base base.gguf");
     assert!(desk.read("tuned.restored.gguf") == desk.read("tuned.gguf"));
+}
+
+#[test]
+fn an_opened_delta_finds_the_arrays_beside_its_gguf_base() {
+    let desk = Desk::new();
+    desk.write("base/m.gguf", with_matrix(&[], NAME, 1));
+    for folder in ["base", "tuned"] {
+        let array = npy("'<f4'", "False", "(64, 96)", &matrix("", 2).bytes);
+        desk.write(&format!("{folder}/extra.npy"), array);
+    }
+    desk.run("compress tuned --base base");
+    let [tuned, delta] =
+        ["tuned", "tuned.dusq"].map(|name| Checkpoint::open(desk.path(name)).unwrap());
+    let comparison = dusq::compare(&tuned, &delta, &Progress::default()).unwrap();
+    assert!(comparison.tensors.len() == 1 && comparison.overall.identical);
 }
 
 #[test]

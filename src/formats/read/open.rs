@@ -178,8 +178,7 @@ impl Checkpoint<'static> {
     ///
     /// An archive that is a delta finds its base beside it, under the name that it recorded.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let reading = Reading { purpose: Purpose::Lossy, ..Reading::default() };
-        reading.open_chain(path.as_ref(), Vec::new(), &mut Vec::new())
+        Reading { purpose: Purpose::Lossy, ..Reading::default() }.open(path.as_ref(), &[])
     }
 
     /// Opens a base as `--base` does: the first path is the base, and any others are its own bases.
