@@ -23,7 +23,7 @@ pub fn compress(
 ) -> Result<Vec<Outcome<Report>>> {
     Checked::new(options)?;
     if find_bases && (folder.is_none() || !options.base.is_empty()) {
-        let reason = "`find_bases` needs one `output` folder for all archives, and no `base`";
+        let reason = "`find_bases` needs one output folder for all archives, and no `base`";
         return Err(Error::InvalidArgument(reason.into()));
     }
     if let Some(folder) = folder.filter(|_| !options.dry_run) {

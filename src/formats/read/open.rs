@@ -64,7 +64,7 @@ impl Reading {
     /// The file, if it starts as an archive does. Otherwise the error says what it is instead.
     pub fn archive_source(&self, path: &Path) -> Result<Box<dyn Source>> {
         if path.is_dir() {
-            return Err(refuse(path, "it is a folder, not an archive; `dusq compress` makes one"));
+            return Err(refuse(path, "it is a folder, not an archive; compress it to make one"));
         }
         let source = self.source(path)?;
         if is_archive(&*source)? {
@@ -181,7 +181,7 @@ impl Checkpoint<'static> {
         Reading { purpose: Purpose::Lossy, ..Reading::default() }.open(path.as_ref(), &[])
     }
 
-    /// Opens a base as `--base` does: the first path is the base, and any others are its own bases.
+    /// Opens a base as the option `base` does: the first path is the base, and any others are its own bases.
     pub fn open_base(paths: &[PathBuf]) -> Result<Self> {
         Reading::default().open_base(paths)
     }
