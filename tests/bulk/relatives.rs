@@ -148,9 +148,9 @@ fn force_replaces_no_link_of_a_chain_that_was_made_by_hand() {
     printed(path, "compress base");
     printed(path, "compress tuned --base base.dusq");
     printed(path, "compress again --base tuned.dusq");
-    for (link, delta) in [("base.dusq", "\"tuned.dusq\""), ("./tuned.dusq", "\"again.dusq\"")] {
+    for link in ["base.dusq", "./tuned.dusq"] {
         let message = refusal(path, &format!("compress stranger -o {link} --force"));
-        assert!(message.contains(delta) && message.contains("rests on it"), "{message}");
+        assert!(message.contains("\"again.dusq\" rests on it"), "{message}");
     }
     assert_eq!(statuses(path, "compress base tuned other --force"), "failed failed done");
     printed(path, "compress again --base tuned.dusq --force");

@@ -1,6 +1,6 @@
 //! The archives that deltas beside them rest on, which not even `force` replaces.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::open::{Reading, base_beside};
@@ -20,7 +20,7 @@ impl NeededBases {
             remade.extend(is_remade.then_some(real));
         }
         let entries = folders.iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
-        let bases: HashMap<_, _> = entries.filter_map(|entry| with_base(&entry.path())).collect();
+        let bases: BTreeMap<_, _> = entries.filter_map(|entry| with_base(&entry.path())).collect();
         let mut needed = HashMap::new();
         for kept in bases.keys().filter(|delta| !remade.contains(*delta)) {
             let mut link = kept;
