@@ -2,8 +2,7 @@
 
 use super::Format;
 use crate::formats::pieces::{in_memory, slice};
-use crate::formats::read::mistakes::check_size;
-use crate::formats::read::{Fault, Input, Parsed};
+use crate::formats::read::{Fault, Input, Parsed, unreadable};
 use crate::formats::write::swapped::swap_if_big_endian;
 use crate::formats::{File, LONE_ARRAY, Piece};
 use crate::tensor::manifest::{FileKind, Part};
@@ -69,7 +68,7 @@ pub(super) fn pieces(input: &Input<'_>, name: &str) -> Result<Vec<Piece<'static>
 }
 
 fn tensor(input: &Input<'_>, name: &str) -> Parsed<Vec<Piece<'static>>> {
-    let (whole, unreadable) = (&input.source, |reason: &str| Fault::Unreadable(reason.into()));
+    let whole = &input.source;
     let (text_start, text_len) = match input.head.strip_prefix(SIGNATURE) {
         Some(&[1, _, a, b, ..]) => (10, u32::from_le_bytes([a, b, 0, 0])),
         Some(&[_, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d])),
@@ -77,9 +76,7 @@ fn tensor(input: &Input<'_>, name: &str) -> Parsed<Vec<Piece<'static>>> {
         None => return Err(unreadable("it does not start as an .npy file does")),
     };
     let start = text_start + u64::from(text_len);
-    if start > whole.len() {
-        check_size(&input.path, start, whole.len())?;
-    }
+    input.check_reaches(start)?;
     let text = whole.read(text_start..start.min(LONGEST_HEADER))?;
     let mut part = parse(&String::from_utf8_lossy(&text), name).ok_or_else(|| {
         unreadable("it holds text, dates, records, objects or a type that NumPy lacks")
@@ -91,7 +88,7 @@ fn tensor(input: &Input<'_>, name: &str) -> Parsed<Vec<Piece<'static>>> {
     if end < whole.len() && *whole.read(end..whole.len().min(end + 6))? == *SIGNATURE {
         return Err(unreadable("further arrays follow it in the same file"));
     }
-    check_size(&input.path, end, whole.len())?;
+    input.check_ends_at(end)?;
     let values = swap_if_big_endian(&part, slice(whole, start..end));
     Ok(vec![(Part::bytes(start), slice(whole, 0..start)), (part, values)])
 }

@@ -33,7 +33,7 @@ fn read(input: &Input<'_>) -> Parsed<Vec<File<'static>>> {
     let is_exact = input.purpose() == Purpose::Lossless;
     // Deflating the arrays again would give other bytes.
     if is_exact && zip.members.iter().any(|member| member.stored.is_none()) {
-        return Ok(vec![input.carried()?, input.hides_tensors()]);
+        return Ok(input.carried_with_mark()?);
     }
     let files = parallel::map(zip.members.iter().collect(), |member| {
         let (path, relative) = (input.path.join(&member.name), input.relative.clone());

@@ -7,8 +7,8 @@ use safetensors::tensor::Metadata;
 use super::Format;
 use crate::formats::notes::{LONGEST_HEADER, Notes};
 use crate::formats::pieces::{in_memory, slice};
-use crate::formats::read::mistakes::{TRUNCATED, check_size};
-use crate::formats::read::{Fault, Input, Parsed};
+use crate::formats::read::mistakes::TRUNCATED;
+use crate::formats::read::{Fault, Input, Parsed, unreadable};
 use crate::formats::{File, Piece};
 use crate::tensor::manifest::{FileKind, Part};
 use crate::{Checkpoint, Dtype, Error, Result};
@@ -52,7 +52,7 @@ fn read(input: &Input<'_>) -> Parsed<Vec<File<'static>>> {
             cause => input.damaged(format!("its header is invalid: {cause:?}")),
         }
     })?;
-    check_size(&input.path, start.saturating_add(header.data_len() as u64), found)?;
+    input.check_ends_at(start.saturating_add(header.data_len() as u64))?;
 
     let mut tensors: Vec<_> = header.tensors().into_iter().collect();
     tensors.sort_unstable_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
@@ -68,7 +68,7 @@ fn read(input: &Input<'_>) -> Parsed<Vec<File<'static>>> {
 }
 
 fn unknown_dtype() -> Fault {
-    Fault::Unreadable("it has a tensor of a type that dusq does not know".into())
+    unreadable("it has a tensor of a type that dusq does not know")
 }
 
 impl<'a> Checkpoint<'a> {
@@ -78,12 +78,7 @@ impl<'a> Checkpoint<'a> {
         tensors: impl IntoIterator<Item = (String, Dtype, Vec<u64>, &'a [u8])>,
         metadata: Option<&BTreeMap<String, String>>,
     ) -> Result<Self> {
-        let named = tensors.into_iter().map(|(name, dtype, shape, bytes)| {
-            let (part, source) =
-                Self::from_array(dtype, &shape, bytes)?.files().remove(0).pieces.remove(0);
-            Ok((Part { name, ..part }, source))
-        });
-        let pieces = assemble(named.collect::<Result<_>>()?, metadata)?;
+        let pieces = assemble(Self::from_arrays(tensors)?.files().remove(0).pieces, metadata)?;
         let file = File::new(b"model.safetensors".to_vec(), FileKind::Safetensors, pieces);
         Ok(Self::from_files(false, [file]))
     }

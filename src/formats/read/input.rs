@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use super::cursor::Cursor;
+use super::mistakes::TRUNCATED;
 use super::names::{is_private, join, split};
 use super::spill::Spill;
 use super::zipped::Zip;
@@ -40,6 +42,10 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
+}
+
+pub(crate) fn unreadable(reason: impl Into<String>) -> Fault {
+    Fault::Unreadable(reason.into())
 }
 
 pub(crate) fn refuse(path: &Path, reason: impl Into<String>) -> Error {
@@ -112,6 +118,15 @@ impl<'a> Input<'a> {
         Ok(Self { session, path, relative, name, source, head, zip })
     }
 
+    /// The same file with other bytes, such as those of a part of it.
+    pub fn with_source(&self, source: Arc<dyn Source>) -> Result<Self> {
+        Self::new(self.session, self.path.clone(), self.relative.clone(), source)
+    }
+
+    pub fn cursor(&self) -> Cursor<'_> {
+        Cursor::new(&self.path, &*self.source)
+    }
+
     pub fn purpose(&self) -> Purpose {
         self.session.reading.purpose
     }
@@ -157,6 +172,25 @@ impl<'a> Input<'a> {
         refuse(&self.path, reason).into()
     }
 
+    /// Fails if it ends before `end`, up to which its header says that it goes.
+    pub fn check_reaches(&self, end: u64) -> Parsed<()> {
+        let found = self.source.len();
+        if end > found {
+            return Err(self.damaged(format!("{TRUNCATED}: expected {end} bytes, found {found}")));
+        }
+        Ok(())
+    }
+
+    /// Fails unless it ends just there.
+    pub fn check_ends_at(&self, end: u64) -> Parsed<()> {
+        let found = self.source.len();
+        if end < found {
+            let extra = format!("it has {} extra bytes after the last tensor", found - end);
+            return Err(self.damaged(format!("{extra}: expected {end} bytes, found {found}")));
+        }
+        self.check_reaches(end)
+    }
+
     /// The part for one of its tensors, if an archive can hold that shape.
     pub fn tensor(&self, name: String, dtype: Dtype, shape: Vec<u64>) -> Parsed<Part> {
         let part = Part::tensor(name, dtype, shape);
@@ -178,6 +212,11 @@ impl<'a> Input<'a> {
     /// The file as it is, with no tensors.
     pub fn carried(&self) -> Result<File<'static>> {
         Ok(self.file(FileKind::Plain, floats::pieces(self)?))
+    }
+
+    /// The file as it is, marked as one that may have tensors.
+    pub fn carried_with_mark(&self) -> Result<Vec<File<'static>>> {
+        Ok(vec![self.carried()?, self.hides_tensors()])
     }
 
     /// The mark of a file that has tensors which the archive does not list.

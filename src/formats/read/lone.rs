@@ -22,16 +22,15 @@ pub(super) fn read(
     let input = Input::new(&session, path.into(), name.into(), source)?;
     let read = recognise(&input).and_then(|format| match format {
         Some(format) => (format.read)(&input),
-        None => failed_download(&input)
-            .map_err(Fault::from)
-            .and(Err(Fault::Unreadable(unknown_weights(&input)))),
+        None => {
+            failed_download(&input)?;
+            Err(Fault::Unreadable(unknown_weights(&input)))
+        }
     });
     let takes_any_file = matches!(reading.purpose, Purpose::Lossless | Purpose::Comparison);
     let files = match read {
         Ok(files) => files,
-        Err(Fault::Unreadable(_)) if takes_any_file => {
-            vec![input.carried()?, input.hides_tensors()]
-        }
+        Err(Fault::Unreadable(_)) if takes_any_file => input.carried_with_mark()?,
         Err(Fault::Unreadable(reason)) => {
             return Err(refuse(path, format!("{reason}; {WHAT_IS_READ}")));
         }
@@ -39,7 +38,7 @@ pub(super) fn read(
             if takes_any_file && !input.name.is_weights() =>
         {
             input.warn(format_args!("is carried as it is, but {reason}"));
-            vec![input.carried()?, input.hides_tensors()]
+            input.carried_with_mark()?
         }
         Err(Fault::Failed(error)) => return Err(error),
     };

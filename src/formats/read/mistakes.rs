@@ -25,19 +25,6 @@ const SIGNATURES: [(usize, &[u8], &str); 10] = [
 /// Formats without a signature.
 const EXTENSIONS: [(&str, &str); 2] = [("msgpack", "a Flax file"), ("pb", "a TensorFlow file")];
 
-/// Fails unless a file has the size that its header gives.
-pub(crate) fn check_size(path: &Path, expected: u64, found: u64) -> Result<()> {
-    if found == expected {
-        return Ok(());
-    }
-    let cause = if found < expected {
-        TRUNCATED.into()
-    } else {
-        format!("it has {} extra bytes after the last tensor", found - expected)
-    };
-    Err(refuse(path, format!("{cause}: expected {expected} bytes, found {found}")))
-}
-
 /// The error for an input that is not there.
 pub(super) fn missing(path: &Path, source: std::io::Error) -> Error {
     let is_word = |word: &str| {

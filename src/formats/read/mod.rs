@@ -14,7 +14,7 @@ pub(super) mod splicer;
 mod unpack;
 pub(super) mod zipped;
 
-pub(super) use input::{Fault, Input, Parsed, refuse};
+pub(super) use input::{Fault, Input, Parsed, refuse, unreadable};
 pub(crate) use names::{Name, converted_path};
 pub(crate) use needed::NeededBases;
 pub(crate) use open::{Purpose, Reading, base_beside};

@@ -77,7 +77,7 @@ impl Name {
 
     /// Whether loaders look for this PyTorch file, and would take safetensors in its place.
     pub fn is_usual_pytorch(&self) -> bool {
-        self.extension == "bin" && renamed(&self.stem).is_some()
+        self.extension == "bin" && renaming(&self.stem).is_some()
     }
 
     /// If a loader starts from this file, how soon it looks for it; the least is first.
@@ -101,7 +101,8 @@ impl Name {
 
     /// The stem that this PyTorch file would have as safetensors.
     pub fn converted_stem(&self) -> String {
-        renamed(&self.stem).unwrap_or_else(|| self.stem.clone())
+        let (old, new) = renaming(&self.stem).unwrap_or_default();
+        self.stem.replacen(old, new, 1)
     }
 }
 
@@ -115,7 +116,7 @@ pub(crate) fn converted_path(path: &[u8]) -> Vec<u8> {
         _ => words.push(b"safetensors"),
     }
     let mut file = words.join(&b'.');
-    if let Some((old, new)) = RENAMED.iter().find(|(old, _)| family(&name.stem) == *old) {
+    if let Some((old, new)) = renaming(&name.stem) {
         file.splice(..old.len(), new.bytes());
     }
     join(folder, &file)
@@ -151,9 +152,8 @@ pub(super) fn family(stem: &str) -> &str {
     stem.split('.').next().unwrap_or(stem)
 }
 
-fn renamed(stem: &str) -> Option<String> {
-    let (old, new) = RENAMED.iter().find(|(old, _)| family(stem) == *old)?;
-    Some(stem.replacen(old, new, 1))
+fn renaming(stem: &str) -> Option<(&'static str, &'static str)> {
+    RENAMED.into_iter().find(|&(old, _)| family(stem) == old)
 }
 
 fn without_shard(word: &str) -> &str {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Fault, Input, Parsed};
+use super::{Input, Parsed, unreadable};
 use crate::common::wire::Put;
 use crate::formats::pieces::{in_memory, plain, slice};
 use crate::formats::write::joined::Joined;
@@ -13,7 +13,7 @@ use crate::formats::{File, Format, Piece};
 use crate::tensor::manifest::{FileKind, Part};
 
 pub(crate) struct Splicer<'a> {
-    pub input: &'a Input<'a>,
+    input: &'a Input<'a>,
     steps: Vec<Step>,
     /// Tensors that have no bytes of their own in the file.
     views: Vec<Piece<'static>>,
@@ -76,7 +76,7 @@ impl<'a> Splicer<'a> {
         for Step { place, code, pieces: placed } in self.steps {
             let is_nested = is_in_run && matches!(code[0], START_RUN | CHECKSUM);
             if place.start < end || is_nested {
-                return Err(Fault::Unreadable("its tensors overlap".into()));
+                return Err(unreadable("its tensors overlap"));
             }
             is_in_run = code[0] == START_RUN || is_in_run && code[0] != END_RUN;
             if place.start > end {

@@ -12,7 +12,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::mistakes::TRUNCATED;
 use super::spill::{self, Room};
-use super::{Fault, Input, Parsed, refuse};
+use super::{Input, Parsed, refuse, unreadable};
 use crate::common::source::Source;
 use crate::formats::pieces::{slice, windows};
 use crate::formats::write::members::LARGE_MEMBER;
@@ -51,12 +51,12 @@ impl Zip {
             let sizes = format!("expected a zip directory, found none in {found} bytes");
             refuse(path, format!("{TRUNCATED}: {sizes}"))
         })?;
-        let unreadable = |reason: &str| Err(Fault::Unreadable(reason.into()));
+
         if archive.has_duplicate_names() {
-            return unreadable("two of its members have the same name");
+            return Err(unreadable("two of its members have the same name"));
         }
         if archive.offset() > 0 {
-            return unreadable("it is several zip files in a row");
+            return Err(unreadable("it is several zip files in a row"));
         }
         let (mut members, mut total) = (Vec::new(), 0_u64);
         for index in 0..archive.len() {
@@ -72,7 +72,9 @@ impl Zip {
             let method = member.compression();
             let is_stored = method == CompressionMethod::Stored;
             if member.encrypted() || !is_stored && method != CompressionMethod::Deflated {
-                return unreadable("it is encrypted, or compressed in another way than deflate");
+                return Err(unreadable(
+                    "it is encrypted, or compressed in another way than deflate",
+                ));
             }
             let (size, checksum) = (member.size(), member.crc32());
             let headers = [member.header_start(), member.central_header_start()];

@@ -1,7 +1,7 @@
 //! A GGUF file's header, as `docs/gguf.md` in ggml's repository specifies it.
 
 use crate::formats::read::cursor::Cursor;
-use crate::formats::read::{Fault, Input, Parsed};
+use crate::formats::read::{Input, Parsed, unreadable};
 use crate::tensor::manifest::MOST_DIMENSIONS;
 
 const USUAL_ALIGNMENT: u64 = 32;
@@ -37,13 +37,13 @@ pub(super) struct Entry {
 
 impl Header {
     pub fn read(input: &Input<'_>) -> Parsed<Self> {
-        let cursor = &mut Cursor::new(&input.path, &*input.source);
+        let cursor = &mut input.cursor();
         if !super::recognises(input)? {
             return Err(input.damaged("it does not start as a GGUF file does"));
         }
         match cursor.number(8)? >> 32 {
             2 | 3 => {}
-            0x0200_0000 | 0x0300_0000 => return Err(unreadable("it is big-endian GGUF".into())),
+            0x0200_0000 | 0x0300_0000 => return Err(unreadable("it is big-endian GGUF")),
             version => return Err(unreadable(format!("it is GGUF of version {version}"))),
         }
         let (count, keys) = (cursor.number(8)?, cursor.number(8)?);
@@ -101,8 +101,4 @@ fn within(claimed: u64, limit: u64, what: &str) -> Parsed<()> {
     let refusal =
         || unreadable(format!("its header claims {claimed} {what}; the limit is {limit}"));
     if claimed <= limit { Ok(()) } else { Err(refusal()) }
-}
-
-fn unreadable(reason: String) -> Fault {
-    Fault::Unreadable(reason)
 }

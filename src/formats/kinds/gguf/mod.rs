@@ -8,7 +8,6 @@ use super::{Format, safetensors};
 use crate::Dtype;
 use crate::formats::File;
 use crate::formats::notes::Notes;
-use crate::formats::read::mistakes::check_size;
 use crate::formats::read::splicer::Splicer;
 use crate::formats::read::{Input, Parsed, Purpose, converted_path};
 use crate::tensor::manifest::{FileKind, Part};
@@ -65,9 +64,7 @@ fn spliced(input: &Input<'_>, header: &Header) -> Parsed<File<'static>> {
     let parts = parts.collect::<Parsed<Vec<_>>>()?;
     let placed = header.tensors.iter().map(|entry| entry.offset).zip(parts);
     let ends = placed.clone().map(|(offset, part)| offset.saturating_add(part.size()));
-    if let Some(end) = ends.max().filter(|&end| end > len) {
-        check_size(&input.path, end, len)?;
-    }
+    input.check_reaches(ends.max().unwrap_or(0))?;
     placed.for_each(|(offset, part)| splicer.place(offset, part));
     splicer.finish(&FORMAT)
 }

@@ -13,8 +13,7 @@ use super::Format;
 use crate::Dtype;
 use crate::formats::File;
 use crate::formats::pieces::slice;
-use crate::formats::read::cursor::Cursor;
-use crate::formats::read::mistakes::{check_size, failed_download};
+use crate::formats::read::mistakes::failed_download;
 use crate::formats::read::splicer::Splicer;
 use crate::formats::read::{Input, Parsed};
 use crate::formats::write::splice::{PART, PERMUTED};
@@ -66,7 +65,7 @@ const TYPES: [(u64, Dtype); 20] = [
 
 /// It has no signature, but starts with its version, and its graph follows soon.
 fn recognises(input: &Input<'_>) -> Parsed<bool> {
-    let cursor = &mut Cursor::new(&input.path, &*input.source);
+    let cursor = &mut input.cursor();
     let mut fields = Fields(0..input.source.len());
     let mut fields = std::iter::from_fn(|| fields.next(cursor).ok().flatten());
     let has_version = input.head.first() == Some(&((IR_VERSION << 3) as u8))
@@ -106,7 +105,7 @@ fn spliced(input: &Input<'_>, tensors: Vec<(u64, Part)>) -> Parsed<File<'static>
     let (places, len) = (tensors.iter().map(place).collect::<Vec<_>>(), input.source.len());
     if let Some(end) = places.iter().map(|place| place.end).max().filter(|&end| end > len) {
         failed_download(input)?;
-        check_size(&input.path, end, len)?;
+        input.check_reaches(end)?;
     }
     let pieces = tensors.into_iter().zip(&places);
     let pieces = pieces.map(|((_, part), place)| (part, slice(&input.source, place.clone())));

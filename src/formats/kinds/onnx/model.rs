@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::protobuf::Value::{Bytes, Number};
 use super::protobuf::{Fields, text};
 use crate::formats::read::cursor::Cursor;
-use crate::formats::read::{Fault, Input, Parsed};
+use crate::formats::read::{Input, Parsed, unreadable};
 use crate::tensor::manifest::MOST_DIMENSIONS;
 
 pub(super) const IR_VERSION: u64 = 1;
@@ -56,7 +56,7 @@ struct Parser<'a> {
 
 impl Model {
     pub fn read(input: &Input<'_>) -> Parsed<Self> {
-        let cursor = Cursor::new(&input.path, &*input.source);
+        let cursor = input.cursor();
         let mut parser = Parser { cursor, model: Self::default(), items: 0 };
         let mut fields = Fields(0..input.source.len());
         while let Some(field) = fields.next(&mut parser.cursor)? {
@@ -82,7 +82,7 @@ impl Parser<'_> {
         const INITIALIZER: u64 = 5;
         const OUTPUT: u64 = 12;
         if depth > DEEPEST_GRAPH {
-            return Err(Fault::Unreadable(format!("its graphs nest over {DEEPEST_GRAPH} deep")));
+            return Err(unreadable(format!("its graphs nest over {DEEPEST_GRAPH} deep")));
         }
         let mut fields = Fields(place);
         while let Some(field) = fields.next(&mut self.cursor)? {
@@ -221,6 +221,6 @@ impl Parser<'_> {
     fn count(&mut self) -> Parsed<()> {
         self.items += 1;
         let reason = || format!("it has over {MOST_ITEMS} nodes, tensors and names");
-        if self.items <= MOST_ITEMS { Ok(()) } else { Err(Fault::Unreadable(reason())) }
+        if self.items <= MOST_ITEMS { Ok(()) } else { Err(unreadable(reason())) }
     }
 }

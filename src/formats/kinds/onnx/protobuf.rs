@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::formats::read::cursor::Cursor;
-use crate::formats::read::{Fault, Parsed};
+use crate::formats::read::{Fault, Parsed, unreadable};
 
 const LONGEST_TEXT: u64 = 1 << 16;
 
@@ -56,7 +56,7 @@ pub(super) fn text(cursor: &mut Cursor<'_>, place: Range<u64>) -> Parsed<String>
     let len = place.end - place.start;
     if len > LONGEST_TEXT {
         let reason = format!("it has a name of {len} bytes; the limit is {LONGEST_TEXT}");
-        return Err(Fault::Unreadable(reason));
+        return Err(unreadable(reason));
     }
     cursor.position = place.start;
     Ok(String::from_utf8_lossy(cursor.take(len)?).into_owned())
@@ -75,5 +75,5 @@ fn varint(cursor: &mut Cursor<'_>) -> Parsed<u64> {
 }
 
 fn invalid() -> Fault {
-    Fault::Unreadable("it is no valid protocol buffer".into())
+    unreadable("it is no valid protocol buffer")
 }

@@ -10,10 +10,8 @@ use super::saved::Saved;
 use super::walk::{OPTIMIZER_MARK, usage_by_name};
 use super::{Format, locate, place};
 use crate::formats::pieces::slice;
-use crate::formats::read::cursor::Cursor;
-use crate::formats::read::mistakes::check_size;
 use crate::formats::read::splicer::Splicer;
-use crate::formats::read::{Fault, Input, Parsed};
+use crate::formats::read::{Input, Parsed, unreadable};
 use crate::formats::{File, LONE_ARRAY};
 use crate::tensor::manifest::Usage;
 
@@ -50,10 +48,10 @@ fn is_shards(input: &Input<'_>) -> bool {
 fn read(input: &Input<'_>) -> Parsed<Vec<File<'static>>> {
     if is_shards(input) {
         let reason = "it is a part of a distributed checkpoint, and needs its folder's .metadata";
-        return Err(Fault::Unreadable(reason.into()));
+        return Err(unreadable(reason));
     }
-    let pickle = Pickle::read(&mut Cursor::new(&input.path, &*input.source))?;
-    let unknown = || Fault::Unreadable("it does not say where its tensors are stored".into());
+    let pickle = Pickle::read(&mut input.cursor())?;
+    let unknown = || unreadable("it does not say where its tensors are stored");
     let table = pickle.get(pickle.root, "storage_data").and_then(|table| pickle.compound(table));
     let mut by_file = BTreeMap::<_, Vec<_>>::new();
     for &[index, place] in table.and_then(|table| table.entries.as_ref()).ok_or_else(unknown)? {
@@ -87,18 +85,13 @@ fn shards(
     items.sort_unstable_by_key(|item| item.offset);
     for Item { offset, len, name } in items {
         if offset < std::mem::replace(&mut end, offset.saturating_add(len)) {
-            return Err(Fault::Unreadable("its tensors overlap".into()));
+            return Err(unreadable("its tensors overlap"));
         }
-        if end > input.source.len() {
-            check_size(&input.path, end, input.source.len())?;
-        }
-        let (path, relative) = (input.path.clone(), input.relative.clone());
-        let item = Input::new(input.session, path, relative, slice(&input.source, offset..end))?;
+        input.check_reaches(end)?;
+        let item = input.with_source(slice(&input.source, offset..end))?;
         // An extension may have compressed or encrypted it.
         if !super::recognises(&item)? {
-            return Err(Fault::Unreadable(format!(
-                "its item {name:?} is not as torch.save writes it"
-            )));
+            return Err(unreadable(format!("its item {name:?} is not as torch.save writes it")));
         }
         let saved = Saved::read(&item)?;
         let mut tensors = locate(&item, &saved)?;

@@ -18,7 +18,7 @@ use super::safetensors;
 use crate::formats::File;
 use crate::formats::notes::Notes;
 use crate::formats::read::splicer::{Splicer, make_names_distinct};
-use crate::formats::read::{Fault, Input, Parsed, Purpose, converted_path};
+use crate::formats::read::{Input, Parsed, Purpose, converted_path, unreadable};
 use crate::tensor::manifest::FileKind;
 
 pub(super) static FORMAT: Format = Format {
@@ -47,11 +47,10 @@ fn recognises(input: &Input<'_>) -> Parsed<bool> {
 fn read(input: &Input<'_>) -> Parsed<Vec<File<'static>>> {
     if let Some(zip) = input.zip()?.filter(|zip| saved::is_deflated(zip)) {
         if input.purpose() == Purpose::Lossless {
-            return Ok(vec![input.carried()?, input.hides_tensors()]);
+            return Ok(input.carried_with_mark()?);
         }
         input.warn("has been zipped again with compression, and comes back without");
-        let (path, relative) = (input.path.clone(), input.relative.clone());
-        return read(&Input::new(input.session, path, relative, zip.inflated(input)?)?);
+        return read(&input.with_source(zip.inflated(input)?)?);
     }
     let saved = Saved::read(input)?;
     let tensors = locate(input, &saved)?;
@@ -75,12 +74,12 @@ fn convert(input: &Input<'_>, saved: &Saved, tensors: &[Located<'_>]) -> Parsed<
     let viewed: HashSet<_> = tensors.iter().map(|tensor| tensor.view.storage).collect();
     if viewed.len() < saved.storages.len() || saved.has_sequel {
         let reason = "it holds quantized tensors, or others that safetensors cannot";
-        return Err(Fault::Unreadable(reason.into()));
+        return Err(unreadable(reason));
     }
     let total = tensors.iter().map(|tensor| tensor.part.size()).fold(0, u64::saturating_add);
     if total > believable_bytes(input) {
         let size = input.source.len();
-        return Err(Fault::Unreadable(format!("its views expand {size} bytes to {total}")));
+        return Err(unreadable(format!("its views expand {size} bytes to {total}")));
     }
     let pieces = tensors.iter().map(|tensor| Ok((tensor.part.clone(), tensor.values(input)?)));
     let mut pieces = pieces.collect::<Parsed<Vec<_>>>()?;

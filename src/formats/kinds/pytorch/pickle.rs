@@ -2,7 +2,7 @@
 //! becomes an object that remembers its class and arguments. `pickletools` documents the opcodes.
 
 use crate::formats::read::cursor::Cursor;
-use crate::formats::read::{Fault, Parsed};
+use crate::formats::read::{Fault, Parsed, unreadable};
 
 /// Each takes about a hundred bytes of memory. A tensor needs twenty.
 const MOST_OBJECTS: usize = 1 << 24;
@@ -59,9 +59,7 @@ impl Pickle {
         let mut machine = Machine::default();
         loop {
             if machine.objects.len().max(machine.stack.len() + machine.marks.len()) > MOST_OBJECTS {
-                return Err(Fault::Unreadable(format!(
-                    "it has over {MOST_OBJECTS} pickled objects"
-                )));
+                return Err(unreadable(format!("it has over {MOST_OBJECTS} pickled objects")));
             }
             match cursor.byte()? {
                 b'.' => return Ok(Self { root: machine.pop()?, objects: machine.objects }),
@@ -128,15 +126,10 @@ impl Machine {
             // A class from the registry of extensions.
             0x82..=0x84 => cursor.skip(1 << (opcode - 0x82)).map(|_| Object::Other)?,
             b'c' => global(cursor)?,
-            0x93 => match self.pop_many(2)?[..] {
-                [module, name] => match (&self.objects[module], &self.objects[name]) {
-                    (Object::Text(module), Object::Text(name))
-                        if module.len() + name.len() < 256 =>
-                    {
-                        Object::Global(format!("{module}.{name}").into())
-                    }
-                    _ => Object::Other,
-                },
+            0x93 => match [self.pop()?, self.pop()?].map(|id| &self.objects[id]) {
+                [Object::Text(name), Object::Text(module)] if module.len() + name.len() < 256 => {
+                    Object::Global(format!("{module}.{name}").into())
+                }
                 _ => Object::Other,
             },
             b'Q' => Object::Persistent(self.pop()?),
@@ -309,5 +302,5 @@ fn line(cursor: &mut Cursor<'_>) -> Parsed<String> {
 }
 
 fn invalid() -> Fault {
-    Fault::Unreadable("its pickle is invalid".into())
+    unreadable("its pickle is invalid")
 }

@@ -6,9 +6,8 @@ use std::ops::Range;
 use super::pickle::Pickle;
 use crate::Dtype;
 use crate::formats::read::cursor::Cursor;
-use crate::formats::read::mistakes::check_size;
 use crate::formats::read::zipped::{Member, Zip};
-use crate::formats::read::{Fault, Input, Parsed};
+use crate::formats::read::{Input, Parsed, unreadable};
 use crate::threads::parallel;
 
 /// The number that the older format pickles first, in binary and as text.
@@ -56,7 +55,6 @@ impl Saved {
     }
 
     fn zipped(input: &Input<'_>, zip: &Zip) -> Parsed<Self> {
-        let unreadable = |reason: &str| Fault::Unreadable(reason.into());
         let member = pickle_member(zip).ok_or_else(|| unreadable("it holds no pickle"))?;
         let folder = member.name.trim_end_matches("data.pkl");
         let members = zip.members.iter();
@@ -88,7 +86,7 @@ impl Saved {
     /// Five pickles, of which the fourth is the object and the fifth lists its storages. Each of
     /// those follows, after its number of elements.
     fn older(input: &Input<'_>) -> Parsed<Self> {
-        let cursor = &mut Cursor::new(&input.path, &*input.source);
+        let cursor = &mut input.cursor();
         for _magic_version_and_system in 0..3 {
             Pickle::read(cursor)?;
         }
@@ -98,7 +96,7 @@ impl Saved {
             let Some((key, dtype)) =
                 keys.text(key).and_then(|key| Some((key, (*dtypes.get(key)?)?)))
             else {
-                return Err(Fault::Unreadable("it has a storage of an unknown type".into()));
+                return Err(unreadable("it has a storage of an unknown type"));
             };
             let size = cursor.number(8)?.saturating_mul(dtype.size() as u64);
             let stored = Stored { place: cursor.skip(size)?, dtype, checksum_fields: Vec::new() };
@@ -107,7 +105,7 @@ impl Saved {
         let end = cursor.position;
         let has_sequel = is_older(cursor.take(cursor.remaining().min(MAGIC_WITHIN as u64))?);
         if !has_sequel {
-            check_size(&input.path, end, input.source.len())?;
+            input.check_ends_at(end)?;
         }
         Ok(Self { pickle, storages, has_sequel })
     }

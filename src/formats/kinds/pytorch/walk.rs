@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::pickle::{Compound, Id, Object, Pickle};
 use super::tensor::View;
 use crate::formats::LONE_ARRAY;
-use crate::formats::read::{Fault, Parsed};
+use crate::formats::read::{Parsed, unreadable};
 use crate::tensor::manifest::Usage;
 
 pub(super) const DEEPEST: usize = 100;
@@ -37,7 +37,7 @@ impl Budget {
     }
 
     pub fn spend(&mut self, steps: usize) -> Parsed<()> {
-        let exhausted = || Fault::Unreadable("its containers repeat each other too often".into());
+        let exhausted = || unreadable("its containers repeat each other too often");
         self.0 = self.0.checked_sub(steps).ok_or_else(exhausted)?;
         Ok(())
     }

@@ -245,7 +245,7 @@ impl<'a> Candidate<'a> {
                     input.warn(format_args!("is carried whole, since {reason}"));
                 }
                 if is_model {
-                    return Ok(vec![input.carried()?, input.hides_tensors()]);
+                    return input.carried_with_mark();
                 }
             }
             _ => {}
