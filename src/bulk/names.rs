@@ -49,16 +49,14 @@ pub(super) fn jobs<'a>(
         let job = beside(input).map(|output| Job { input, stamp: stamp::of_input(input), output });
         Ok((input, job))
     })?;
-    let others_outputs = |jobs: &[(&Path, Result<Job<'_>>)]| -> HashSet<_> {
-        let outputs = jobs.iter().flat_map(|(_, job)| job).map(|job| (place(&job.output), job));
-        outputs.filter(|(output, job)| *output != place(job.input)).map(|pair| pair.0).collect()
-    };
     if let Some(folder) = folder {
         for job in jobs.iter_mut().flat_map(|(_, job)| job) {
             job.output = folder.join(job.output.file_name().unwrap_or_default());
         }
     }
-    let outputs = others_outputs(&jobs);
+    let outputs = jobs.iter().flat_map(|(_, job)| job).map(|job| (place(&job.output), job));
+    let outputs = outputs.filter(|(output, job)| *output != place(job.input));
+    let outputs: HashSet<_> = outputs.map(|(output, _)| output).collect();
     jobs.retain(|(input, _)| !outputs.contains(&place(input)));
     distinguish(jobs.iter_mut().flat_map(|(_, job)| job).collect());
 
@@ -81,12 +79,9 @@ fn distinguish(jobs: Vec<&mut Job<'_>>) {
         let places: Vec<_> = group.iter().map(|job| place(job.input)).collect();
         let folders = |place: &'_ Path, count: usize| -> Vec<OsString> {
             place
-                .iter()
+                .ancestors()
                 .skip(1)
-                .collect::<Vec<_>>()
-                .iter()
-                .rev()
-                .skip(1)
+                .filter_map(Path::file_name)
                 .take(count)
                 .map(Into::into)
                 .collect()

@@ -1,8 +1,8 @@
 //! The files of two checkpoints, apart from their tensors.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use crate::formats::{Contents, File, windows};
+use crate::formats::{Contents, File, by_path, windows};
 use crate::tensor::manifest::FileKind;
 use crate::threads::parallel;
 use crate::{Checkpoint, Progress, Result};
@@ -27,7 +27,9 @@ pub(super) fn compare(
     progress: &Progress,
 ) -> Result<FileComparison> {
     let mut comparison = FileComparison::default();
-    let (mine, theirs) = (by_path(first), by_path(second));
+    let is_written = |file: &File<'_>| file.kind != FileKind::Views;
+    let mine = by_path(first.files().into_iter().filter(is_written));
+    let theirs = by_path(second.files().into_iter().filter(is_written));
     let pairs: Vec<_> = if first.manifest.folder || second.manifest.folder {
         comparison.only_in_first = paths(first).difference(&paths(second)).cloned().collect();
         comparison.only_in_second = paths(second).difference(&paths(first)).cloned().collect();
@@ -42,13 +44,6 @@ pub(super) fn compare(
         }
     }
     Ok(comparison)
-}
-
-fn by_path<'a>(checkpoint: &Checkpoint<'a>) -> BTreeMap<Vec<u8>, Vec<File<'a>>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    let files = checkpoint.files().into_iter().filter(|file| file.kind != FileKind::Views);
-    files.for_each(|file| groups.entry(file.path.clone()).or_default().push(file));
-    groups
 }
 
 /// With those that reading the folder left out.

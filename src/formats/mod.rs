@@ -11,7 +11,7 @@ mod pieces;
 mod read;
 mod write;
 
-pub(crate) use pieces::{File, Piece, windows};
+pub(crate) use pieces::{File, Piece, by_path, windows};
 pub(crate) use write::{Contents, size_of_target, write_at, write_in_order};
 #[cfg(feature = "encode")]
 pub(crate) use {

@@ -1,5 +1,6 @@
 //! Files as readers make them and restoring takes them, and helpers for their pieces.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -55,6 +56,15 @@ impl<'a> Checkpoint<'a> {
         let file = |entry| File::of(&self.manifest, entry, |id| self.sources[id].clone());
         self.manifest.files.iter().map(file).collect()
     }
+}
+
+/// The entries of each path: the members of a zip file, or a file and its mark.
+pub(crate) fn by_path<'a>(
+    files: impl IntoIterator<Item = File<'a>>,
+) -> BTreeMap<Vec<u8>, Vec<File<'a>>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    files.into_iter().for_each(|file| groups.entry(file.path.clone()).or_default().push(file));
+    groups
 }
 
 pub(super) fn plain(source: Arc<dyn Source>) -> Piece<'static> {

@@ -40,7 +40,7 @@ pub fn decompress_to(
         }
         let outputs =
             outputs(checkpoint, if is_folder { "-.safetensors" } else { "-" }.as_ref(), options)?;
-        require(outputs.targets.len() == 1, "an archive of one file has none or several")?;
+
         let (files, mut out) = (&outputs.targets[0].files, Counted(out, 0));
         options.progress.start(size_of_target(files)?);
         write_in_order(files, &mut out, &options.progress)?;
@@ -139,6 +139,7 @@ pub(super) fn outputs(
     if claimed > limit && (converts || options.rewrites()) {
         return Err(Error::Limit { what: "bytes of output", claimed, limit });
     }
+    require(is_folder || targets.len() == 1, "an archive of one file has none or several")?;
     extensions::check(dst, targets.first().filter(|_| !is_folder))?;
     Ok(Outputs { targets, is_folder, warnings })
 }

@@ -1,12 +1,12 @@
 //! `only`, `dtype` and `to`: files with fewer tensors, other types or another format.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use super::RestoreOptions;
 use super::converted::converted;
 use super::selection::{Selection, folders};
 use crate::formats::{
-    File, Format, LONE_ARRAY, ShardIndex, converted_path, npy, safetensors, unpack,
+    File, Format, LONE_ARRAY, ShardIndex, by_path, converted_path, npy, safetensors, unpack,
 };
 use crate::tensor::manifest::{FileKind, Part, folder};
 use crate::{Error, Result};
@@ -31,8 +31,8 @@ pub(super) fn rewrite(
     let may_stay = is_folder && !converts && options.dtype.is_none();
 
     let (mut kept, mut made, mut renamed) = (Vec::new(), Vec::new(), HashSet::new());
-    for group in by_path(files) {
-        let File { path, kind, is_aside, .. } = group[0].clone();
+    for (path, group) in by_path(files) {
+        let File { kind, is_aside, .. } = group[0];
         let is_whole =
             kind == FileKind::Spliced && whole.contains(&(folder(&path).into(), is_aside));
         if is_aside && !selects || may_stay && is_whole {
@@ -67,21 +67,12 @@ pub(super) fn rewrite(
         }
     }
     // An ONNX file and the file of its data get the same name.
-    for mut group in by_path(made) {
-        kept.push(match &group[..] {
-            [_] => group.remove(0),
-            _ => merge(group[0].path.clone(), &group)?,
-        });
+    for (path, mut group) in by_path(made) {
+        kept.push(if group.len() == 1 { group.remove(0) } else { merge(path, &group)? });
     }
     selection.check(&kept)?;
     warnings.extend((!renamed.is_empty() && !selects).then(|| ONLY_TENSORS.into()));
     follow_with_indexes(kept, &renamed)
-}
-
-fn by_path(files: Vec<File<'static>>) -> impl Iterator<Item = Vec<File<'static>>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    files.into_iter().for_each(|file| groups.entry(file.path.clone()).or_default().push(file));
-    groups.into_values()
 }
 
 fn with_other_tensors(

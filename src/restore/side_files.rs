@@ -46,10 +46,8 @@ impl Archive<'_> {
                 marked.contains(&path) && (spliced.contains(&path) || !file.has_tensors());
             let has_none =
                 !file.has_tensors() && (plain.contains(&path) || spliced.contains(&path));
-            if let Some(size) = (hides_tensors || has_none || file.is_aside())
-                .then(|| file.size())
-                .transpose()?
-                .flatten()
+            if (hides_tensors || has_none || file.is_aside())
+                && let Some(size) = file.size()?
             {
                 side_files.push(SideFile { path, size, hides_tensors, file });
             }

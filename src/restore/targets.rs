@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::RestoreOptions;
 use super::names::Target;
-use crate::common::error::require;
 use crate::formats::{Name, size_of_target, write_at};
 use crate::output::{OutputFile, OutputFolder};
 use crate::threads::parallel;
@@ -30,7 +29,6 @@ pub(super) fn write_targets(
         Ok(file.metadata().map_err(Error::io(path))?.len())
     };
     if !is_folder {
-        require(targets.len() == 1, "an archive of one file has none or several")?;
         let output = OutputFile::create(dst, options.force, inputs)?;
         let size = write(&targets[0], output.file(), dst)?;
         return output.commit().map(|()| size);
