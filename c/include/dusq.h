@@ -205,7 +205,7 @@ enum dusq_status dusq_open_reader(dusq_read_fn read,
                                   struct dusq_archive **archive);
 
 // Says that every tensor will be decoded, in about their order. An archive behind a callback then
-// reads ahead in large ranges, eight at a time. For any other this does nothing.
+// reads ahead in large ranges, 16 at a time. For any other this does nothing.
 enum dusq_status dusq_prefetch(struct dusq_archive *archive);
 
 // Frees an archive and its base, once the reads that are under way have ended. It may be null.

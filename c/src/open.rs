@@ -160,7 +160,7 @@ fn open(
 }
 
 /// Says that every tensor will be decoded, in about their order. An archive behind a callback then
-/// reads ahead in large ranges, eight at a time. For any other this does nothing.
+/// reads ahead in large ranges, 16 at a time. For any other this does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn dusq_prefetch(archive: Option<&mut Archive>) -> Status {
     guard(|| given(archive).map(|handle| handle.ahead = Some(handle.archive.prefetch_all())))

@@ -1,6 +1,6 @@
 //! Reading a slow store in few, large requests, ahead of the threads that decode.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -10,8 +10,9 @@ use super::windows::Window;
 use crate::Result;
 use crate::common::source::{Bytes, Store};
 
-/// Requests that run in the background at once.
-const CONNECTIONS: usize = if cfg!(target_family = "wasm") { 0 } else { 8 };
+/// Requests that run in the background at once. Each waits a round trip for its first byte, while
+/// the others keep the link busy.
+const CONNECTIONS: usize = if cfg!(target_family = "wasm") { 0 } else { 16 };
 /// Windows that are asked for beyond the one that is being decoded.
 const WINDOWS_AHEAD: usize = 2 * CONNECTIONS;
 /// Nothing is fetched ahead while this many bytes wait to be decoded.
@@ -23,6 +24,9 @@ pub(super) struct Fetch {
     slots: Vec<Slot>,
     /// The slots' numbers, in the order of their offsets.
     by_offset: Vec<usize>,
+    /// The heads that have been read. A tensor's decoder may be made again after its first window
+    /// is freed, when other threads have gone far ahead, and that must not wait for a request.
+    heads: Mutex<HashMap<Range<u64>, Arc<Vec<u8>>>>,
     held: AtomicU64,
     queue: Mutex<Queue>,
 }
@@ -55,8 +59,8 @@ impl Fetch {
             is_asked_for: AtomicBool::new(false),
             state: Mutex::new(State { bytes: None, reads_left: reads }),
         });
-        let (held, queue) = Default::default();
-        Self { store, slots: slots.collect(), by_offset, held, queue }
+        let (heads, held, queue) = Default::default();
+        Self { store, slots: slots.collect(), by_offset, heads, held, queue }
     }
 
     /// The number of the window that holds `range`.
@@ -89,7 +93,15 @@ impl Fetch {
             self.held.fetch_sub(bytes.len() as u64, Relaxed);
         }
         let [start, end] = [range.start, range.end].map(|at| (at - slot.range.start) as usize);
+        if !is_chunk {
+            lock(&self.heads).insert(range.clone(), Arc::new(bytes[start..end].to_vec()));
+        }
         Ok(Some(Bytes::Shared(bytes, start..end)))
+    }
+
+    /// The head at `range`, if it has been read before.
+    pub fn head(&self, range: &Range<u64>) -> Option<Bytes<'static>> {
+        lock(&self.heads).get(range).map(|head| Bytes::Shared(head.clone(), 0..head.len()))
     }
 
     fn fetched<'s>(&self, slot: &'s Slot) -> Result<MutexGuard<'s, State>> {

@@ -49,7 +49,7 @@ impl Drop for Ahead {
 impl Archive<'_> {
     /// Says that these rows of its tensors will be decoded once each, in about this order.
     ///
-    /// An archive [from a reader](Self::from_reader) then fetches them in large ranges, eight at a
+    /// An archive [from a reader](Self::from_reader) then fetches them in large ranges, 16 at a
     /// time, up to 256 MiB ahead of the decoding. A single tensor takes at most two requests,
     /// however many calls decode it. For any other archive this does nothing.
     pub fn prefetch<'t>(
@@ -99,12 +99,21 @@ impl Remote {
     /// The blob, if a window holds it.
     pub fn read(&self, need: &Need, own: Option<&Fetch>) -> Result<Option<Bytes<'static>>> {
         let Need { range, is_chunk } = need;
+        if !is_chunk && let Some(head) = self.head(range, own) {
+            return Ok(Some(head));
+        }
         if let Some((own, at)) = own.and_then(|own| Some((own, own.find(range)?))) {
             return own.read(at, range, *is_chunk);
         }
         let Some((fetch, at)) = self.ahead(range) else { return Ok(None) };
         fetch.read_ahead(at + 1);
         fetch.read(at, range, *is_chunk)
+    }
+
+    fn head(&self, range: &Range<u64>, own: Option<&Fetch>) -> Option<Bytes<'static>> {
+        own.and_then(|own| own.head(range)).or_else(|| {
+            lock(&self.ahead).iter().filter_map(Weak::upgrade).find_map(|ahead| ahead.0.head(range))
+        })
     }
 
     fn ahead(&self, range: &Range<u64>) -> Option<(Arc<Fetch>, usize)> {

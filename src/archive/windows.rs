@@ -5,9 +5,12 @@ use std::ops::Range;
 /// Fetching this much in vain takes less time than another request.
 const LONGEST_GAP: u64 = 16 << 10;
 /// Decoding waits for the first windows and goes on after the last, so those are the small ones.
-const SIZES: Range<u64> = 1 << 20..16 << 20;
+const SIZES: Range<u64> = 1 << 20..8 << 20;
 /// A window is this share of the bytes before or after it, whichever are fewer.
-const TAPER: u64 = 12;
+const TAPER: u64 = 4;
+/// Windows that share a link end at about the same time, and are then decoded with nothing left to
+/// fetch. So none is more than this share of all bytes.
+const LARGEST_SHARE: u64 = 32;
 
 /// A blob that will be read.
 pub(super) struct Need {
@@ -33,7 +36,8 @@ pub(super) fn windows(needs: Vec<Need>, parallel: bool) -> Vec<Window> {
     let (mut windows, mut before) = (Vec::<(usize, Window)>::new(), 0_u64);
     let mut follows_head = false;
     for (turn, Need { range, is_chunk }) in needs {
-        let size = (before.min(total - before) / TAPER).clamp(SIZES.start, SIZES.end);
+        let size = (before.min(total - before) / TAPER).min(total / LARGEST_SHARE);
+        let size = size.clamp(SIZES.start, SIZES.end);
         before += range.end - range.start;
         let takes = |last: &Range<u64>| {
             let has_room = !parallel || follows_head || last.end - last.start < size;
