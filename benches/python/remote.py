@@ -24,12 +24,15 @@ from pathlib import Path
 
 import dusq
 
-PIECE = 1 << 18
+# The server sends for this many seconds at a time. Waking it more often takes the cores from the
+# client, where a real server has its own.
+TURN = 0.002
 GUARD = Path(__file__).parents[2] / "python/tests/guard"
 
 
 def server_of(archive: Path, rate: float, delay: float) -> ThreadingHTTPServer:
     size, line, free_at = archive.stat().st_size, threading.Lock(), 0.0
+    piece = int(rate * TURN)
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -45,14 +48,14 @@ def server_of(archive: Path, rate: float, delay: float) -> ThreadingHTTPServer:
             self.send_response(206 if wanted else 200)
             self.send_header("Content-Length", str(end - start))
             self.end_headers()
-            return range(start, end, PIECE)
+            return range(start, end, piece)
 
         def do_GET(self) -> None:
             nonlocal free_at
             offsets, sent_at = self.do_HEAD(), time.perf_counter()
             with archive.open("rb") as file:
                 for offset in offsets:
-                    length = min(PIECE, offsets.stop - offset)
+                    length = min(piece, offsets.stop - offset)
                     with line:
                         sent_at = free_at = max(free_at, sent_at) + length / rate
                     time.sleep(max(0, sent_at - time.perf_counter()))
@@ -85,7 +88,7 @@ def main() -> None:
     parser.add_argument("archive", type=Path)
     parser.add_argument("rates", nargs="*", type=float, default=[125, 500, 1250, 5000])
     parser.add_argument("--delay", type=float, default=0.02, help="of each reply, in seconds")
-    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     sys.path.append(str(GUARD))
     guard = importlib.import_module("loopback")
@@ -101,10 +104,10 @@ def main() -> None:
 
     print("| MB a second | Fetching, s | Decoding, s | Both, s | Over the longer |")
     print("| --- " * 5 + "|")
-    decoding = seconds(partial(dusq.load_file, arguments.archive, "pt"), arguments.runs + 1)
+    decoding = seconds(partial(dusq.load_file, arguments.archive, "pt"), arguments.runs)
     for rate, server in zip(arguments.rates, servers, strict=True):
         url = f"http://127.0.0.1:{server.server_port}/model.dusq"
-        fetching = seconds(partial(fetch, url), 1)
+        fetching = seconds(partial(fetch, url), arguments.runs)
         both = seconds(partial(dusq.load_file, url, "pt"), arguments.runs)
         ratio = both / max(fetching, decoding)
         print(

@@ -1,15 +1,21 @@
 """Where an archive is: a path, bytes, a file object, a URL or a name on the Hugging Face Hub."""
 
+import contextlib
 import io
 import os
 import threading
 from collections.abc import Mapping
-from typing import IO, Any, Protocol
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from . import _hub
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
 StorageOptions = Mapping[str, Any] | None
 
+_SIGNATURE_BYTES = 8
 # A reply that breaks off is asked for again.
 _ATTEMPTS = 3
 # aiohttp's default limits a whole request, which a large tensor on a slow line would exceed.
@@ -23,8 +29,8 @@ class Ranges(Protocol):
 
     size: int
 
-    def read(self, start: int, length: int) -> bytes:
-        """Return exactly `length` bytes."""
+    def read(self, start: int, length: int) -> list[bytes]:
+        """Return exactly `length` bytes, in the pieces in which they came."""
 
     def check_unchanged(self) -> None:
         """Raise if the file was replaced, which would explain a checksum that fails."""
@@ -63,13 +69,16 @@ def locate(source: Source, storage_options: StorageOptions = None) -> str | byte
     return _File(file) if getattr(file, "seekable", bool)() else bytes(file.read())
 
 
+def locate_nearby(source: Source, storage_options: StorageOptions = None) -> str | bytes:
+    """Return a local path, or else all of the archive's bytes."""
+    found = locate(source, storage_options)
+    return found if isinstance(found, str | bytes) else b"".join(found.read(0, found.size))
+
+
 def read_whole(source: Source, storage_options: StorageOptions = None) -> bytes:
     """Return all of an archive's bytes."""
-    found = locate(source, storage_options)
-    if isinstance(found, str):
-        with open(found, "rb") as file:
-            return file.read()
-    return found if isinstance(found, bytes) else found.read(0, found.size)
+    found = locate_nearby(source, storage_options)
+    return Path(found).read_bytes() if isinstance(found, str) else found
 
 
 def name_of(source: Source) -> str:
@@ -90,7 +99,7 @@ class _File:
         self.size = file.tell() - self._start
         file.seek(self._start)
 
-    def read(self, start: int, length: int) -> bytes:
+    def read(self, start: int, length: int) -> list[bytes]:
         pieces = []
         with self._lock:
             self._file.seek(self._start + start)
@@ -101,17 +110,18 @@ class _File:
             self._file.seek(self._start)
         if length:
             raise OSError("the archive's file became shorter while it was read")
-        return b"".join(pieces)
+        return pieces
 
     def check_unchanged(self) -> None:
         pass
 
 
-def _open_url(url: str, options: dict[str, Any]) -> str | bytes | Ranges:
+def _open_url(url: str, options: dict[str, Any]) -> str | Ranges:
+    is_http = url.startswith(("http://", "https://"))
     try:
         import fsspec
 
-        if url.startswith(("http://", "https://")):
+        if is_http:
             import aiohttp
 
             timeout = aiohttp.ClientTimeout(
@@ -122,57 +132,71 @@ def _open_url(url: str, options: dict[str, Any]) -> str | bytes | Ranges:
         raise ImportError(f"reading a URL needs {error.name}: pip install fsspec aiohttp") from None
     system, path = fsspec.url_to_fs(url, **options)
     if getattr(system, "local_file", False):
-        return str(path)
-    remote = _Url(url, system, path)
-    return remote if remote.version["size"] is not None else remote.request(None, None)
+        # Opening it is what has a cache, such as `simplecache::`, fetch its copy.
+        with system.open(path) as file:
+            return str(file.name)
+    return (_Http if is_http else _Url)(url, system, path)
 
 
 class _Url:
     """A file of an fsspec file system."""
 
+    size: int
+
     def __init__(self, url: str, system: Any, path: str) -> None:
-        from fsspec import AbstractFileSystem
-
         self._name, self._system, self._path = name_of(url), system, path
-        # The inherited `cat_file` opens a file, which by default reads megabytes ahead.
-        is_inherited = getattr(system.cat_file, "__func__", None) is AbstractFileSystem.cat_file
-        self._options = {"cache_type": "none"} if is_inherited else {}
-        self._whole: bytes | None = None
-        self.version = self._find_version()
-        self.size: int = self.version["size"]
+        # The file's first bytes. From a server that ignores ranges, that is all of them.
+        self._held = b""
+        self._open()
+        if self._version["size"] is None:
+            if len(self._held) <= _SIGNATURE_BYTES:
+                self._held = b"".join(self._request(None))
+            self.size = len(self._held)
 
-    def read(self, start: int, length: int) -> bytes:
-        if self._whole is None:
-            reply = self.request(start, length)
-            if len(reply) == length:
-                return reply
-            self._whole = reply  # the server ignores ranges
-        return self._whole[start : start + length]
+    def _open(self) -> None:
+        self._version = self._find_version()
+        self.size = self._version["size"]
 
-    def request(self, start: int | None, length: int | None) -> bytes:
+    def read(self, start: int, length: int) -> list[bytes]:
+        if start + length > len(self._held):
+            pieces = self._request(range(start, start + length))
+            if sum(map(len, pieces)) == length:
+                return pieces
+            self._held = b"".join(pieces)
+        return [self._held[start : start + length]]
+
+    def _request(self, wanted: range | None) -> list[bytes]:
         """Return a range, or else the whole file."""
-        end = None if start is None or length is None else start + length
         for _ in range(_ATTEMPTS):
             try:
-                reply: bytes = self._system.cat_file(
-                    self._path, start=start, end=end, **self._options
-                )
+                pieces = self._get(wanted)
             except (FileNotFoundError, PermissionError):
                 raise
             except Exception as error:  # noqa: BLE001 - each file system has its own
                 failure = error
                 continue
-            if length is None or len(reply) in (length, self.size):
-                return reply
-            failure = OSError(f"{len(reply)} bytes came where {length} were asked for")
+            length = sum(map(len, pieces))
+            if wanted is None or length in (len(wanted), self.size):
+                return pieces
+            failure = OSError(f"{length} bytes came where {len(wanted)} were asked for")
         raise OSError(f"cannot read {self._name!r}: {_reason(failure)}") from failure
+
+    def _get(self, wanted: range | None) -> list[bytes]:
+        from fsspec import AbstractFileSystem
+
+        cat_file = self._system.cat_file
+        options: dict[str, Any] = {"start": wanted.start, "end": wanted.stop} if wanted else {}
+        # The inherited `cat_file` opens a file, which by default reads megabytes ahead.
+        if getattr(cat_file, "__func__", None) is AbstractFileSystem.cat_file:
+            options["cache_type"] = "none"
+        return [cat_file(self._path, **options)]
 
     def check_unchanged(self) -> None:
         try:
             version = self._find_version()
         except OSError:
             return
-        if version != self.version:
+        if version != self._version:
             raise OSError(f"{self._name!r} was replaced while it was read: open it again")
 
     def _find_version(self) -> dict[str, Any]:
@@ -189,6 +213,49 @@ class _Url:
         if info["type"] == "directory":
             raise IsADirectoryError(f"{self._name!r} is a folder: name the archive in it")
         return {key: info.get(key) for key in _VERSION_KEYS}
+
+
+class _Http(_Url):
+    """The same over HTTP, with a round trip and a copy fewer."""
+
+    def _open(self) -> None:
+        # The signature's place does not depend on the size, so both are asked for at once.
+        signature = self._begin(range(_SIGNATURE_BYTES))
+        try:
+            super()._open()
+            with contextlib.suppress(Exception):  # `read` asks again
+                self._held = b"".join(signature.result())
+        finally:
+            signature.cancel()
+
+    def _get(self, wanted: range | None) -> list[bytes]:
+        return self._begin(wanted).result()
+
+    def _begin(self, wanted: range | None) -> "Future[list[bytes]]":
+        import asyncio
+
+        headers = dict(self._system.kwargs.get("headers") or {})
+        if wanted:
+            headers["Range"] = f"bytes={wanted.start}-{wanted.stop - 1}"
+
+        # `cat_file` would join the pieces, on the one thread that serves all connections.
+        async def get() -> list[bytes]:
+            file = _Pieces()
+            await self._system._get_file(self._path, file, headers=headers)
+            return file.pieces
+
+        return asyncio.run_coroutine_threadsafe(get(), self._system.loop)
+
+
+class _Pieces(io.RawIOBase):
+    """A file that keeps what is written to it, uncopied."""
+
+    def __init__(self) -> None:
+        self.pieces: list[bytes] = []
+
+    def write(self, piece: Any) -> int:
+        self.pieces.append(piece)
+        return len(piece)
 
 
 def _reason(error: BaseException) -> str:

@@ -64,7 +64,8 @@ struct Runner {
 }
 
 impl Runner {
-    /// Runs work on about so many `values` of the archive.
+    /// Runs work on about so many `values` of the archive. All that may read it has to go through
+    /// here, since a reader in Python needs the GIL.
     fn run<T: Send>(
         &self,
         py: Python<'_>,
@@ -91,10 +92,7 @@ impl Archive {
         #[pyo3(from_py_with = options::threads)] threads: Threads,
     ) -> PyResult<Self> {
         let (mut archive, runner) = source.open(py, threads)?;
-        if !base.is_empty() {
-            archive =
-                archive.with_base(threads::run(py, threads, |_| Checkpoint::open_base(&base))?);
-        }
+        open_base(py, &mut archive, &base, threads)?;
         Ok(Self { archive, runner })
     }
 
@@ -133,8 +131,8 @@ impl Archive {
     }
 
     /// The side files whose tensors cannot be read.
-    fn opaque_files(&self) -> PyResult<Vec<PathBuf>> {
-        let files = self.archive.side_files().map_err(exception)?.into_iter();
+    fn opaque_files(&self, py: Python<'_>) -> PyResult<Vec<PathBuf>> {
+        let files = self.runner.run(py, 0, |_| self.archive.side_files())?.into_iter();
         Ok(files.filter(|file| file.hides_tensors).map(|file| file.path).collect())
     }
 
@@ -143,10 +141,11 @@ impl Archive {
     }
 
     /// Each file's path, which is checked to stay inside a folder, and its size if that is known.
-    fn files(&self) -> PyResult<Vec<(PathBuf, Option<u64>)>> {
-        let files = self.archive.files().map_err(exception)?;
-        let sized = files.iter().map(|file| Ok((file.path().to_owned(), file.size()?)));
-        sized.collect::<dusq::Result<_>>().map_err(exception)
+    fn files(&self, py: Python<'_>) -> PyResult<Vec<(PathBuf, Option<u64>)>> {
+        self.runner.run(py, 0, |_| {
+            let files = self.archive.files()?;
+            files.iter().map(|file| Ok((file.path().to_owned(), file.size()?))).collect()
+        })
     }
 
     /// Restores files, each given by its path in the archive and the path to write.
@@ -169,6 +168,7 @@ impl Archive {
             values += 8 * out.len() as u64 / dtype.bits();
             tasks.push((tensor, *first..*end, dtype, out));
         }
+        let is_remote = self.runner.reader.is_some();
         self.runner.run(py, values, |progress| {
             let wanted = tasks.iter().map(|(tensor, rows, ..)| (*tensor, rows.clone()));
             let _ahead = self.archive.prefetch(wanted);
@@ -176,8 +176,10 @@ impl Archive {
                 |(tensor, rows, dtype, out)| decode_rows(tensor, rows, dtype, out, progress);
             // Outside a pool, rayon would start its global one.
             match rayon::current_thread_index() {
-                Some(_) => tasks.into_par_iter().with_max_len(1).try_for_each(decode),
                 None => tasks.into_iter().try_for_each(decode),
+                // Threads take the tensors in turn, which is the order in which they arrive.
+                Some(_) if is_remote => tasks.into_iter().par_bridge().try_for_each(decode),
+                Some(_) => tasks.into_par_iter().with_max_len(1).try_for_each(decode),
             }
         })
     }
@@ -189,14 +191,25 @@ pub fn restore(
     py: Python<'_>,
     source: Source<'_>,
     dst: PathBuf,
-    keywords: Keywords<RestoreOptions>,
+    options: Keywords<RestoreOptions>,
 ) -> PyResult<PathBuf> {
-    let Keywords { options, threads } = keywords;
-    let (archive, runner) = source.open(py, threads)?;
-    let report = runner.run(py, u64::MAX, |progress| {
-        archive.restore(&dst, &RestoreOptions { progress: progress.clone(), ..options })
-    })?;
+    let (archive, runner) = source.open(py, options.threads)?;
+    let report =
+        runner.run(py, u64::MAX, |progress| archive.restore(&dst, &options.with(progress)))?;
     warn(py, &report.warnings).map(|()| dst)
+}
+
+/// Gives the archive the base at `paths`, if there are any.
+pub fn open_base(
+    py: Python<'_>,
+    archive: &mut dusq::Archive<'_>,
+    paths: &[PathBuf],
+    threads: Threads,
+) -> PyResult<()> {
+    if !paths.is_empty() {
+        archive.set_base(threads::run(py, threads, |_| Checkpoint::open_base(paths))?);
+    }
+    Ok(())
 }
 
 fn find<'f, 'a>(files: &'f [StoredFile<'a>], path: &Path) -> dusq::Result<&'f StoredFile<'a>> {

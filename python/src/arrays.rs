@@ -9,6 +9,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use crate::archive::open_base;
 use crate::errors::{OptionError, exception, warn};
 use crate::options::{self, Options};
 use crate::threads::{self, Threads};
@@ -83,9 +84,7 @@ pub fn decode<'py>(
     #[pyo3(from_py_with = options::threads)] threads: Threads,
 ) -> PyResult<Bound<'py, PyAny>> {
     let mut archive = Archive::from_bytes(data.as_slice()?).map_err(exception)?;
-    if !base.is_empty() {
-        archive = archive.with_base(threads::run(py, threads, |_| Checkpoint::open_base(&base))?);
-    }
+    open_base(py, &mut archive, &base, threads)?;
     let tensor = archive.only_tensor().map_err(exception)?;
     if tensor.is_transposed() {
         return Err(OptionError::new_err("this is the archive of a file; use load_file"));

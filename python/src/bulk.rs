@@ -8,7 +8,8 @@ use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 use serde::Serialize;
 
-use crate::errors::{DusqError, exception};
+use crate::errors::exception;
+use crate::files::json;
 use crate::options::{self, Keywords, Options};
 use crate::threads::{self, Threads};
 
@@ -34,12 +35,10 @@ pub fn decompress_all(
     py: Python<'_>,
     archives: Vec<PathBuf>,
     folder: Option<PathBuf>,
-    keywords: Keywords<RestoreOptions>,
+    options: Keywords<RestoreOptions>,
 ) -> PyResult<Vec<Row>> {
-    let Keywords { options, threads } = keywords;
-    let outcomes = threads::run(py, threads, |progress| {
-        let options = RestoreOptions { progress: progress.clone(), ..options };
-        bulk::decompress(&archives, folder.as_deref(), &options)
+    let outcomes = threads::run(py, options.threads, |progress| {
+        bulk::decompress(&archives, folder.as_deref(), &options.with(progress))
     });
     rows(py, outcomes?)
 }
@@ -56,10 +55,7 @@ pub fn verify_all(
 
 fn rows(py: Python<'_>, outcomes: Vec<Outcome<impl Serialize>>) -> PyResult<Vec<Row>> {
     let rows = outcomes.into_iter().map(|Outcome { input, output, status, .. }| match status {
-        Status::Done(report) => match serde_json::to_string(&report) {
-            Ok(report) => Ok((input, output, Some(report), None)),
-            Err(error) => Err(DusqError::new_err(error.to_string())),
-        },
+        Status::Done(report) => Ok((input, output, Some(json(&report)?), None)),
         Status::Skipped => Ok((input, output, None, None)),
         Status::Failed(error) => Ok((input, output, None, Some(exception(error).into_value(py)))),
     });

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use dusq::{Report, RestoreOptions};
+use dusq::RestoreOptions;
 use pyo3::prelude::*;
+use serde::Serialize;
 
 use crate::errors::{DusqError, warn};
 use crate::options::{Keywords, Options};
@@ -21,13 +22,11 @@ pub fn compress(
     dst: Option<PathBuf>,
     options: Options,
 ) -> PyResult<String> {
-    json(
-        py,
-        threads::run(py, options.threads, |progress| {
-            let dst = dst.map_or_else(|| dusq::bulk::default_archive(&src), Ok)?;
-            dusq::compress(&src, dst, &options.with(progress))
-        })?,
-    )
+    let report = threads::run(py, options.threads, |progress| {
+        let dst = dst.map_or_else(|| dusq::bulk::default_archive(&src), Ok)?;
+        dusq::compress(&src, dst, &options.with(progress))
+    })?;
+    warn(py, &report.warnings).and_then(|()| json(&report))
 }
 
 #[pyfunction]
@@ -35,11 +34,10 @@ pub fn decompress(
     py: Python<'_>,
     src: PathBuf,
     dst: Option<PathBuf>,
-    keywords: Keywords<RestoreOptions>,
+    options: Keywords<RestoreOptions>,
 ) -> PyResult<PathBuf> {
-    let Keywords { options, threads } = keywords;
-    let (report, dst) = threads::run(py, threads, |progress| {
-        let options = RestoreOptions { progress: progress.clone(), ..options };
+    let (report, dst) = threads::run(py, options.threads, |progress| {
+        let options = options.with(progress);
         let dst = dst.map_or_else(|| dusq::restored_path(&src, &options), Ok)?;
         dusq::decompress(&src, &dst, &options).map(|report| (report, dst))
     })?;
@@ -53,8 +51,7 @@ pub fn detach(
     base: Vec<PathBuf>,
     #[pyo3(from_py_with = crate::options::threads)] threads: threads::Threads,
 ) -> PyResult<String> {
-    let report = threads::run(py, threads, |progress| dusq::detach(path, &base, progress))?;
-    serde_json::to_string(&report).map_err(|error| DusqError::new_err(error.to_string()))
+    json(&threads::run(py, threads, |progress| dusq::detach(path, &base, progress))?)
 }
 
 #[pyfunction]
@@ -67,12 +64,10 @@ pub fn save_file(
     options: Options,
 ) -> PyResult<String> {
     let checkpoint = checkpoint(&tensors, metadata.as_ref(), base.as_ref())?;
-    json(
-        py,
-        threads::run(py, options.threads, |progress| {
-            checkpoint.compress(path, &options.with(progress))
-        })?,
-    )
+    let report = threads::run(py, options.threads, |progress| {
+        checkpoint.compress(path, &options.with(progress))
+    })?;
+    warn(py, &report.warnings).and_then(|()| json(&report))
 }
 
 #[pyfunction]
@@ -99,7 +94,6 @@ pub fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| dusq::cli::run(arguments))
 }
 
-fn json(py: Python<'_>, report: Report) -> PyResult<String> {
-    warn(py, &report.warnings)?;
-    serde_json::to_string(&report).map_err(|error| DusqError::new_err(error.to_string()))
+pub fn json(report: &impl Serialize) -> PyResult<String> {
+    serde_json::to_string(report).map_err(|error| DusqError::new_err(error.to_string()))
 }

@@ -1,6 +1,6 @@
 //! An archive's bytes, from a Python object as `_sources.Ranges` describes it.
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,27 +23,26 @@ impl Reader {
     }
 
     /// Python is called on a thread of its own, so that Ctrl-C need not wait for a silent server.
-    pub fn read_at(self: &Arc<Self>, offset: u64, out: &mut [u8]) -> io::Result<()> {
+    pub fn read_at(self: &Arc<Self>, offset: u64, mut out: &mut [u8]) -> io::Result<()> {
         let (reader, len, interrupts) = (self.clone(), out.len(), self.interrupts.load(Relaxed));
         let (reply, replied) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
             Python::try_attach(|py| {
-                let bytes = reader.ranges.bind(py).call_method1("read", (offset, len));
-                drop(reply.send(bytes.and_then(|bytes| Ok(bytes.extract::<PyBackedBytes>()?))));
+                let pieces = reader.ranges.bind(py).call_method1("read", (offset, len));
+                drop(reply.send(pieces.and_then(|list| list.extract::<Vec<PyBackedBytes>>())));
             })
         })?;
-        let bytes = loop {
+        let pieces = loop {
             match replied.recv_timeout(SIGNAL_CHECK) {
-                Ok(bytes) => break bytes.map_err(io::Error::other)?,
+                Ok(pieces) => break pieces.map_err(io::Error::other)?,
                 Err(RecvTimeoutError::Timeout) if self.interrupts.load(Relaxed) == interrupts => {}
                 Err(_) => return Err(io::Error::other("the read was interrupted")),
             }
         };
-        if bytes.len() != len {
+        if pieces.iter().map(|piece| piece.len()).sum::<usize>() != len {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        out.copy_from_slice(&bytes);
-        Ok(())
+        pieces.iter().try_for_each(|piece| out.write_all(piece))
     }
 
     pub fn interrupt(&self) {

@@ -7,6 +7,7 @@ use dusq::{Archive, Checkpoint, Dtype, TensorMut};
 use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 
+use crate::archive::open_base;
 use crate::arrays::dtype;
 use crate::errors::{OptionError, exception};
 use crate::options;
@@ -61,11 +62,9 @@ pub fn patch(
             )));
         }
     }
-    if let Some(base) = &base {
-        archive = archive.with_base(checkpoint(base, None, None)?);
-    } else if !base_paths.is_empty() {
-        let base = threads::run(py, threads, |_| Checkpoint::open_base(&base_paths))?;
-        archive = archive.with_base(base);
+    match &base {
+        Some(base) => archive.set_base(checkpoint(base, None, None)?),
+        None => open_base(py, &mut archive, &base_paths, threads)?,
     }
     let targets = targets.iter_mut().map(|(name, code, values)| {
         Ok(TensorMut { name, dtype: dtype(code)?, bytes: values.as_slice_mut()? })

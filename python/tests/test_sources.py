@@ -117,6 +117,19 @@ def test_a_model_comes_once_in_parallel_ranges_from_a_slow_server(server, url, a
     assert sum(server.sent) < len(archive) * 1.01
 
 
+def test_a_tensor_whose_decoder_is_displaced_midway_needs_no_further_request(server, weights):
+    small = {f"small.{n}": weights(128, 128) for n in range(64)}
+    server.files["m.dusq"] = dusq.save({"large": weights(4096, 1024)} | small)
+    with dusq.safe_open(f"{server.url}/m.dusq") as f:
+        _ahead = f._open().prefetch([entry[:2] for entry in f._entries.values()])
+        f.get_slice("large")[:3072]
+        for name in small:
+            f.get_tensor(name)
+        server.requests.clear()
+        f.get_slice("large")[3072:]
+        assert not server.requests
+
+
 @pytest.mark.parametrize("fault", ["ignores_range", "hides_size"])
 def test_a_plain_server_sends_the_file_once(server, url, archive, fault):
     server.ignores_range = True
@@ -124,6 +137,14 @@ def test_a_plain_server_sends_the_file_once(server, url, archive, fault):
     assert_is(dusq.load_file(url), archive)
     # Where HEAD gives no size, fsspec begins a GET to look for one.
     assert len(server.sent) == 1 + server.hides_size
+
+
+def test_a_cached_url_is_fetched_once(server, url, archive):
+    options = {"simplecache": {"cache_storage": "cache"}}
+    for _ in range(2):
+        server.requests.clear()
+        assert_is(dusq.load_file(f"simplecache::{url}", storage_options=options), archive)
+    assert not server.requests
 
 
 def test_a_reply_that_is_cut_short_is_asked_for_again(server, url, archive):

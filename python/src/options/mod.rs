@@ -36,6 +36,13 @@ macro_rules! keywords {
                 Ok(())
             }
         }
+
+        impl Keywords<$options> {
+            pub fn with(mut self, progress: &Progress) -> $options {
+                self.options.progress = progress.clone();
+                self.options
+            }
+        }
     };
 }
 
@@ -93,10 +100,6 @@ impl<T: Fields> FromPyObject<'_, '_> for Keywords<T> {
 impl Options {
     pub fn has_base(&self) -> bool {
         !self.options.base.is_empty()
-    }
-
-    pub fn with(self, progress: &Progress) -> dusq::Options {
-        dusq::Options { progress: progress.clone(), ..self.options }
     }
 }
 
