@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import dusq
 import gguf
@@ -50,6 +51,12 @@ def configure(**settings):
     path.write_text(json.dumps(json.loads(path.read_text()) | settings))
 
 
+def save_as_pytorch(state):
+    for path in Path("model").glob("*.safetensors*"):
+        path.unlink()
+    torch.save(state, "model/pytorch_model.bin")
+
+
 def save_adapter(model, folder):
     config = peft.LoraConfig(target_modules=["q_proj", "v_proj"], init_lora_weights=False)
     peft.get_peft_model(model, config).save_pretrained(folder)
@@ -70,9 +77,7 @@ def test_a_plain_model(model, cls):
 @pytest.mark.parametrize("format", ["safetensors", "bin"])
 def test_no_weights_reach_the_disk_and_nothing_stays_behind(model, scratch, monkeypatch, format):
     if format == "bin":
-        for path in Path("model").glob("*.safetensors*"):
-            path.unlink()
-        torch.save(model.state_dict(), "model/pytorch_model.bin")
+        save_as_pytorch(model.state_dict())
     expected, sizes = AutoModelForCausalLM.from_pretrained(restored()), []
     gc.collect()
     before = safetensors.safe_open, transformers.modeling_utils.safe_open, torch.load
@@ -90,6 +95,35 @@ def test_no_weights_reach_the_disk_and_nothing_stays_behind(model, scratch, monk
     with pytest.raises(TypeError):
         dusq.from_pretrained(AutoModelForCausalLM, "m.dusq", colour=3)
     assert not list(scratch.glob("dusq-*"))
+
+
+@pytest.mark.parametrize("arguments", [{}, {"dtype": torch.bfloat16}, {"device_map": "cpu"}])
+def test_a_pytorch_file_is_decoded_a_tensor_at_a_time(model, monkeypatch, arguments):
+    save_as_pytorch(model.state_dict())
+    configure(dtype=None)  # It is then read from the file.
+    monkeypatch.delattr("dusq._models.folder.Folder.restore")
+    loaded, _ = both_ways(AutoModelForCausalLM, **arguments)
+    assert loaded.lm_head.weight is loaded.model.embed_tokens.weight
+
+
+def test_a_pytorch_files_weights_can_stay_compressed(model):
+    save_as_pytorch(model.state_dict())
+    expected = AutoModelForCausalLM.from_pretrained(restored())
+    loaded = dusq.from_pretrained(AutoModelForCausalLM, "m.dusq", keep_compressed=True)
+    assert torch.equal(logits(loaded), logits(expected))
+    assert loaded.lm_head.weight is loaded.model.embed_tokens.weight
+    assert not loaded.lm_head.weight.recipe.is_pinned
+
+
+def test_other_code_gets_a_pytorch_file_as_it_was_saved(model):
+    class Reader:
+        def from_pretrained(folder):
+            return SimpleNamespace(**torch.load(f"{folder}/pytorch_model.bin", "cpu"))
+
+    save_as_pytorch({"epoch": 3, "net": model.state_dict()})
+    dusq.compress("model", "m.dusq", codec="lossless")
+    found = dusq.from_pretrained(Reader, "m.dusq")
+    assert found.epoch == 3 and torch.equal(found.net["lm_head.weight"], model.lm_head.weight)
 
 
 def test_arguments_are_passed_on(model):
@@ -272,6 +306,15 @@ def test_any_source(model, server):
     loaded = dusq.from_pretrained(LlamaForCausalLM, "owner/repo", revision="main", **hub)
     assert_same_weights(loaded, expected)
     assert loaded.name_or_path == "owner/repo"
+
+
+def test_pytorch_files_from_a_url(model, server):
+    save_as_pytorch(model.state_dict())
+    torch.save({"state": {0: {"exp_avg": torch.randn(200, 200) * 1e-4}}}, "model/optimizer.pt")
+    expected = LlamaForCausalLM.from_pretrained(restored())
+    server.files["m.dusq"] = Path("m.dusq").read_bytes()
+    assert_same_weights(dusq.from_pretrained(LlamaForCausalLM, f"{server.url}/m.dusq"), expected)
+    assert len(server.sent) < 20
 
 
 def test_a_model_with_its_own_code(model, tmp_path, monkeypatch):

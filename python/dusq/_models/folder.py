@@ -33,7 +33,7 @@ class Folder:
 
     def __init__(self, archive: safe_open, root: Path, in_memory: bool) -> None:
         self.archive, self.path = archive, root
-        # The archive's name for each stand-in's file, and the tensors of those of safetensors.
+        # The archive's name for each stand-in's file, and its tensors if the archive lists them all.
         self._names: dict[Path, str] = {}
         self.tensors: dict[Path, list[Entry]] = {}
         self._in_memory = in_memory and sys.platform == "linux"
@@ -55,11 +55,13 @@ class Folder:
             path = self.path / (_LONE_FILE if is_lone else name)
             path.parent.mkdir(parents=True, exist_ok=True)
             is_weights = suffix in _OTHER_WEIGHTS or (suffix in _PYTORCH and name in by_file)
-            if path.suffix == ".safetensors" and name in by_file and file not in hidden:
-                self.tensors[path] = by_file[name]
-            elif not is_weights or (size or 0) <= _SMALL:
+            is_listed = name in by_file and file not in hidden
+            is_served = is_listed and path.suffix == ".safetensors"
+            if not is_served and (not is_weights or (size or 0) <= _SMALL):
                 written.append((name, path))
                 continue
+            if is_listed:
+                self.tensors[path] = by_file[name]
             self._names[path] = name
             path.write_bytes(_STAND_IN)
         native.write_files(written)

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._options import Base
 from .._reader import safe_open
-from .._sources import Source, StorageOptions, locate, read_whole
+from .._sources import Source, StorageOptions, locate, locate_nearby
 
 
 def load_into(
@@ -32,9 +32,7 @@ def load_into(
         raise ValueError(
             "the module's weights are offloaded: fill it first, or use from_pretrained"
         )
-    source = locate(archive, storage_options)
-    if keep_compressed and not isinstance(source, str):
-        source = read_whole(source)
+    source = (locate_nearby if keep_compressed else locate)(archive, storage_options)
     opened = safe_open(source, "pt", base=base, threads=threads)
     buffer = SharedBuffer() if keep_compressed else None
     entries = {

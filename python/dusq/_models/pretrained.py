@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import _hub, _native
 from .._options import Base
-from .._sources import Source, StorageOptions, locate, name_of, read_whole
+from .._sources import Source, StorageOptions, locate, locate_nearby, name_of
 from . import loaded
 from .folder import Folder, WholeArchive
 
@@ -42,26 +42,26 @@ def from_pretrained(
         storage_options = given | dict(storage_options or {})
         # An adapter's base may need the same token, but it has other revisions.
         kwargs.pop("revision", None)
-    source = locate(path, storage_options)
-    if keep_compressed and not isinstance(source, str):
-        source = read_whole(source)
+    source = (locate_nearby if keep_compressed else locate)(path, storage_options)
     archive = WholeArchive(source, "pt", base=base, threads=threads)
 
-    with contextlib.ExitStack() as unless_kept, contextlib.ExitStack() as afterwards:
+    with contextlib.ExitStack() as unless_kept:
         scratch = tempfile.mkdtemp(prefix="dusq-")
         unless_kept.callback(shutil.rmtree, scratch, ignore_errors=True)
         # transformers caches a model's own code under its folder's name, so that stays the same.
         stem = re.sub(r"\W", "_", Path(name_of(path)).stem)[:100] or "model"
         folder = Folder(archive, Path(os.path.abspath(scratch), stem), in_memory=not has_device_map)
-        afterwards.callback(folder.release)
-        _prepare(folder, name_of(path), kwargs)
-        load = _loader(cls, str(folder.path), model_args, kwargs)
-        # A tokenizer or a configuration needs no torch.
-        if importlib.util.find_spec("torch") and importlib.util.find_spec("safetensors"):
-            from .redirect import serve
+        try:
+            _prepare(folder, name_of(path), kwargs)
+            load = _loader(cls, str(folder.path), model_args, kwargs)
+            # A tokenizer or a configuration needs no torch.
+            if importlib.util.find_spec("torch") and importlib.util.find_spec("safetensors"):
+                from .redirect import serve
 
-            load = functools.partial(serve, load, folder, keep_compressed)
-        result = load()
+                load = functools.partial(serve, load, folder, keep_compressed)
+            result = load()
+        finally:
+            folder.release()
         loaded.rename(result, str(folder.path), name_of(path))
         # A tokenizer, for one, copies its files when it is saved.
         loaded.outlive(loaded.parts(result), unless_kept.pop_all().close)
@@ -76,7 +76,7 @@ def _prepare(folder: Folder, name: str, kwargs: dict[str, Any]) -> None:
         folder.restore(within / gguf)
     elif kwargs.get("backend", "torch") != "torch":
         for path in folder.path.rglob("*"):
-            if path not in folder.tensors:
+            if path.suffix != ".safetensors":
                 folder.restore(path)
     elif kwargs.get("config") is None and not any(
         path.is_file() and not folder.stands_in(path) for path in within.glob("*")

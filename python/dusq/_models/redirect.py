@@ -23,6 +23,9 @@ from .modules import settle
 from .recipes import SharedBuffer
 from .served import ServedFile, Serving
 
+# These take a PyTorch file to be one flat dictionary of tensors, which the archive can list.
+_LOAD_STATE_DICTS = ("transformers.modeling_utils", "diffusers.models.model_loading_utils")
+
 _safe_open, _torch_load = safetensors.safe_open, torch.load
 _served: list[Serving] = []
 # The garbage collector may end one serving while this thread begins another.
@@ -91,17 +94,21 @@ class _SafeOpen(metaclass=_PassesForSafeOpen):
     def __new__(cls, filename: Any, *args: Any, **kwargs: Any) -> Any:
         if found := _find(filename):
             serving, path = found
-            if path in serving.folder.tensors:
+            if path in serving.folder.tensors and path.suffix == ".safetensors":
                 return ServedFile(serving, path, *args, **kwargs)
             serving.folder.restore(path)
         return _safe_open(filename, *args, **kwargs)
 
 
-def _load(f: Any, *args: Any, **kwargs: Any) -> Any:
+def _load(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
     if found := _find(f):
         serving, path = found
+        # Other code may expect nested objects, which only the restored file has.
+        is_flat = sys._getframe(1).f_globals.get("__name__") in _LOAD_STATE_DICTS
+        if is_flat and path in serving.folder.tensors and str(map_location) in ("cpu", "meta"):
+            return ServedFile(serving, path, "pt").state_dict(str(map_location) == "meta")
         serving.folder.restore(path)
         # The library would have mapped the real file, had it seen that this is a zip file.
         if zipfile.is_zipfile(path):
             kwargs["mmap"] = True
-    return _torch_load(f, *args, **kwargs)
+    return _torch_load(f, map_location, *args, **kwargs)
