@@ -10,7 +10,7 @@ import numpy as np
 from . import _native
 from ._options import Base, bases
 from ._sources import Source, StorageOptions, read_whole
-from ._tensors import Bytes, Tensor, allocator, describe, is_plain, is_tensor, overwrite
+from ._tensors import Bytes, Tensor, allocator, describe, is_plain, is_tensor, overwrite, plain_copy
 from ._updates import empty, patch
 
 # The C library keeps smaller blocks for reuse. A larger one is new pages, which are slow to touch.
@@ -67,13 +67,8 @@ def decode(
     if out is None:
         return _native.decode(archive, allocator(framework), bases(base), threads)
 
-    is_numpy = isinstance(out, np.ndarray)
-    if is_plain(out):
-        code, shape, memory = describe(out)
-        plain = out
-    else:
-        code, shape, _ = describe(out)
-        plain, code, memory = allocator("np" if is_numpy else "pt")(code, shape)
+    plain = out if is_plain(out) else plain_copy(out)
+    code, shape, memory = describe(plain)
 
     def check(_code: str, found: Sequence[int]) -> tuple[Tensor, str, Bytes]:
         if shape != tuple(found) and shape != (math.prod(found),):

@@ -1,13 +1,12 @@
 """Calls on whole checkpoints."""
 
 import json
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from . import _native
-from ._options import StrPath
+from ._options import Base, StrPath, bases
 from ._sources import Source, StorageOptions, is_local, locate, name_of
 from ._tensors import Described, Tensor, describe_all
 
@@ -43,12 +42,9 @@ def decompress(
     return _native.restore(source, dst, options)
 
 
-def detach(
-    path: StrPath, *, base: StrPath | Sequence[StrPath] = (), threads: int | None = None
-) -> Report:
+def detach(path: StrPath, *, base: Base = None, threads: int | None = None) -> Report:
     """Make a delta stand alone, as `dusq detach` does. The deltas made on it still restore."""
-    paths = [base] if isinstance(base, str | os.PathLike) else base
-    report: Report = json.loads(_native.detach(path, paths, threads))
+    report: Report = json.loads(_native.detach(path, bases(base), threads))
     return report
 
 

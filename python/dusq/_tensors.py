@@ -92,6 +92,11 @@ def describe_all(tensors: Mapping[str, Tensor]) -> list[Described]:
     """As `describe`, with each one's name in front."""
     described = []
     for name, tensor in tensors.items():
+        if isinstance(tensor, Mapping):
+            raise TypeError(
+                f"{name!r} is a dictionary, not a tensor: write nested state, such as an "
+                "optimizer's, with torch.save, and pass that file to dusq.compress"
+            )
         code, shape, memory = describe(tensor)
         described.append((name, code, shape, _unrelated(memory.data)))
     return described

@@ -188,6 +188,11 @@ def test_a_delta_needs_its_base(weights, sqnr):
             dusq.load_file("m.dusq", base=wrong)
 
 
+def test_nested_state_is_refused_with_the_way_to_save_it():
+    with pytest.raises(TypeError, match="'optimizer' is a dictionary.*torch.save"):
+        dusq.save({"optimizer": {"step": np.zeros(1)}})
+
+
 def test_errors_have_their_usual_types():
     with pytest.raises(FileNotFoundError, match="absent.dusq"):
         dusq.load_file("absent.dusq")
