@@ -21,16 +21,35 @@ from typing import Any
 
 import dusq
 import torch
+from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
 BATCH = 512
 GENERATED = 4
+# The arguments of `from_pretrained`, or the device of a model that `load_into` fills.
+LOADINGS: list[dict[str, Any]] = [
+    {},
+    {"dtype": "float32"},
+    {"device_map": "auto", "max_memory": "120MB"},
+    {"load_into": "cpu"},
+    {"load_into": "meta"},
+]
 
 
 def megabytes(field: str) -> float:
     found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     assert found
     return int(found[1]) * 1024 / 1e6
+
+
+def fill(model: Any, path: str) -> Any:
+    if path.endswith(".dusq"):
+        dusq.load_into(model, path)
+        return model
+    for file in Path(path).glob("*.safetensors"):
+        model.load_state_dict(load_file(file), strict=False, assign=model.device.type == "meta")
+    model.tie_weights()
+    return model
 
 
 def measure(path: str, arguments: dict[str, Any], runs: int) -> dict[str, float]:
@@ -44,9 +63,10 @@ def measure(path: str, arguments: dict[str, Any], runs: int) -> dict[str, float]
     )
     with torch.device("meta"):
         AutoModelForCausalLM.from_config(config)
-    if arguments.get("load_into"):
-        made = AutoModelForCausalLM.from_config(config)
-        load = lambda path, **_: (dusq.load_into(made, path), made)[1]
+    if device := arguments.get("load_into"):
+        with torch.device(device):
+            made = AutoModelForCausalLM.from_config(config)
+        load = lambda path, **_: fill(made, path)
     if "max_memory" in arguments:
         arguments["max_memory"] = {"cpu": arguments["max_memory"]}
     Path("/proc/self/clear_refs").write_text("5")
@@ -83,9 +103,8 @@ def loading(archive: str, folder: str) -> None:
     print(
         "| Arguments | From | Seconds | Weights in memory, MB | Peak, MB |\n" + "| --- " * 5 + "|"
     )
-    cases: list[dict[str, Any]] = [{}, {"dtype": "float32"}, {"load_into": True}]
-    for arguments in [*cases, {"device_map": "auto", "max_memory": "120MB"}]:
-        for path in (archive,) if "load_into" in arguments else (archive, folder):
+    for arguments in LOADINGS:
+        for path in (archive, folder):
             found = apart(path, **arguments)
             figures = f"{found['load']:.2f} | {found['held']:.0f} | {found['peak']:.0f}"
             print(f"| {arguments} | {Path(path).name} | {figures} |", flush=True)
