@@ -8,6 +8,8 @@ use crate::common::wire::{Reader, little_endian};
 const LONGEST_RUN: u32 = 12;
 /// Bits in the field that gives a list's Rice parameter.
 const PARAMETER_BITS: u32 = 4;
+/// A word that is loaded from a whole byte has this many bits after any place in that byte.
+const PEEKED_BITS: u32 = 57;
 
 fn fold(value: i32) -> u32 {
     (value << 1 ^ value >> 31) as u32
@@ -124,7 +126,7 @@ impl<'a> BitReader<'a> {
         Self { bytes, at: 0 }
     }
 
-    /// The next 57 bits or more, with zeros past the end.
+    /// The next [`PEEKED_BITS`] or more, with zeros past the end.
     #[inline]
     pub fn peek(&self) -> u64 {
         let rest = &self.bytes[self.at / 8..];
@@ -177,20 +179,29 @@ impl<'a> BitReader<'a> {
         require(len <= self.left() as u64, "a count exceeds the data that follows it")?;
         let parameter = self.bits(PARAMETER_BITS)?;
         let mut values = vec![0; len as usize];
-        for value in &mut values {
-            let next = self.peek();
-            let run = next.trailing_zeros();
-            let natural = if run < LONGEST_RUN {
-                self.skip(run + 1 + parameter)?;
-                u64::from(run) << parameter | ((next >> (run + 1)) % (1 << parameter))
-            } else {
+        let (mut slots, mut largest) = (values.iter_mut(), 0);
+        while slots.len() > 0 {
+            // Short codes are taken from one word, so that each does not wait for a load.
+            let (mut next, mut used) = (self.peek(), 0);
+            while used <= PEEKED_BITS - LONGEST_RUN - parameter
+                && let run @ ..LONGEST_RUN = next.trailing_zeros()
+                && let Some(value) = slots.next()
+            {
+                *value = run << parameter | (next >> (run + 1)) as u32 & ((1 << parameter) - 1);
+                largest = largest.max(u64::from(*value));
+                (next, used) = (next >> (run + 1 + parameter), used + run + 1 + parameter);
+            }
+            self.skip(used)?;
+            if used == 0
+                && let Some(value) = slots.next()
+            {
                 self.skip(LONGEST_RUN)?;
                 let run = u64::from(self.unsigned()?) + u64::from(LONGEST_RUN);
-                run << parameter | u64::from(self.bits(parameter)?)
-            };
-            require(natural <= u64::from(limit), "a listed number is out of range")?;
-            *value = natural as u32;
+                let natural = run << parameter | u64::from(self.bits(parameter)?);
+                (*value, largest) = (natural as u32, largest.max(natural));
+            }
         }
+        require(largest <= u64::from(limit), "a listed number is out of range")?;
         Ok(values)
     }
 

@@ -191,24 +191,26 @@ fn register_rans() -> Vec<Refused> {
     };
     let indices = |text: &str, stream: &[u8]| one_value([&[1], &fields(text)[..], stream].concat());
     let bytes = |text: &str| changed(plain(), |f| f.streams[0].chunks = vec![[&[1, 4], &fields(text)[..]].concat()]);
-    // No low bits, layout 0, no tables, a shift of 0 and no strays. Then three coders in their first state.
-    let (model, states) = ("1 000 0000 000 1", &[0, 0, 0, 1, 1, 1]);
+    // No low bits, layout 0, no tables, a shift of 0 and no strays. Then three coders in their first state, with empty supplies.
+    let (model, states) = ("1 000 000 000 1", &[0, 0, 0, 1, 1, 1, 0, 0]);
     assert_eq!(error_of(&indices(model, states)), None);
     let ones = |count| "1".repeat(count);
     // Each change is 0 but the last, which gives every symbol but the first 1 slot, or −1.
     let (table, negative) = (format!("0 0000 {} 001", ones(14)), format!("0 0000 {} 01", ones(14)));
-    let one_table = format!("1 000 1000 {table} 000 1 1");
+    let one_table = format!("1 000 100 {table} 000 1 1");
     vec![
         ("rans-15-classes", one_value(fields("000 1 111 00 1 0")), "too many classes"),
         ("rans-16-low-bits", indices("0000 1 1000", &[]), "too many low bits"),
         ("rans-unknown-layout", indices("1 111", &[]), "unknown layout"),
-        ("rans-negative-frequency", indices(&format!("1 000 1000 {negative}"), &[]), "frequency is out of range"),
-        ("rans-missing-table", indices(&format!("1 000 0100 {table} {table} 000 11"), &[]), "missing table"),
-        ("rans-stray-past-the-end", indices("1 000 0000 000 010 0000 01 0000 1", states), "stray lies outside"),
+        ("rans-negative-frequency", indices(&format!("1 000 100 {negative}"), &[]), "frequency is out of range"),
+        ("rans-missing-table", indices(&format!("1 000 010 {table} {table} 000 11"), &[]), "missing table"),
+        ("rans-stray-past-the-end", indices("1 000 000 000 010 0000 01 0000 1", states), "stray lies outside"),
         ("rans-state-under-256", indices(model, &[0, 0, 0, 1, 1, 0]), "state is out of range"),
-        ("rans-wrong-last-state", indices(model, &[1, 0, 0, 1, 1, 1]), "wrong state"),
-        ("rans-cut-short", indices(&one_table, states), "cut short"),
-        ("rans-byte-after-the-stream", indices(model, &[0, 0, 0, 1, 1, 1, 0]), "left over"),
+        ("rans-wrong-last-state", indices(model, &[1, 0, 0, 1, 1, 1, 0, 0]), "wrong state"),
+        ("rans-supply-cut-short", indices(&one_table, states), "supply has the wrong length"),
+        ("rans-byte-after-the-stream", indices(model, &[0, 0, 0, 1, 1, 1, 0, 0, 0]), "left over"),
+        ("rans-byte-after-a-supply", indices(model, &[0, 0, 0, 1, 1, 1, 1, 0, 0]), "supply has the wrong length"),
+        ("rans-supply-past-the-end", indices(model, &[0, 0, 0, 1, 1, 1, 0, 1]), "cut short"),
         ("rans-alphabet-past-255", bytes("11111111 10000000"), "past the last byte"),
         ("rans-symbol-17", bytes("00000000 00000000 0000 001"), "unknown symbol"),
     ]

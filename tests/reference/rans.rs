@@ -100,37 +100,49 @@ fn strays(bits: &mut Bits) -> HashMap<usize, i64> {
     bits.naturals(count).into_iter().map(place).zip(bits.list(count)).collect()
 }
 
-/// A coder's state.
-struct Coder(i64);
+/// A coder's state, and the number of its supply.
+struct Coder(i64, usize);
+
+/// The coders, and what is left of each supply.
+fn stream<'a>(n: usize, rest: &mut Cursor<'a>) -> (Vec<Coder>, Supplies<'a>) {
+    let count = 3 * lanes(n);
+    let pairs = rest.take(count).iter().zip(rest.take(count));
+    let states = pairs.map(|(&low, &high)| i64::from(low) + 256 * i64::from(high));
+    let coders = states.enumerate().map(|(i, state)| Coder(state, i / lanes(n))).collect();
+    let [first, second] = [rest.varint(), rest.varint()].map(|len| Cursor(rest.take(len as usize)));
+    (coders, [first, second, Cursor(rest.0)])
+}
+
+type Supplies<'a> = [Cursor<'a>; 3];
+
+/// Returns what follows the stream.
+fn finish<'a>(coders: &[Coder], [first, second, third]: Supplies<'a>) -> Cursor<'a> {
+    assert!(coders.iter().all(|coder| coder.0 == 256) && first.0.is_empty() && second.0.is_empty());
+    third
+}
 
 impl Coder {
-    fn all(n: usize, stream: &mut Cursor) -> Vec<Self> {
-        let count = 3 * lanes(n);
-        let pairs = stream.take(count).iter().zip(stream.take(count));
-        pairs.map(|(&low, &high)| Self(i64::from(low) + 256 * i64::from(high))).collect()
-    }
-
-    fn refill(&mut self, stream: &mut Cursor) {
+    fn refill(&mut self, supplies: &mut Supplies) {
         if self.0 < 256 {
-            self.0 = 256 * self.0 + i64::from(stream.u8());
+            self.0 = 256 * self.0 + i64::from(supplies[self.1].u8());
         }
     }
 
-    fn pop(&mut self, table: &Table, stream: &mut Cursor) -> usize {
+    fn pop(&mut self, table: &Table, supplies: &mut Supplies) -> usize {
         let (mut symbol, mut offset) = (0, self.0 % 256);
         while offset >= table[symbol] {
             offset -= table[symbol];
             symbol += 1;
         }
         self.0 = table[symbol] * (self.0 / 256) + offset;
-        self.refill(stream);
+        self.refill(supplies);
         symbol
     }
 
-    fn take(&mut self, count: i64, stream: &mut Cursor) -> i64 {
+    fn take(&mut self, count: i64, supplies: &mut Supplies) -> i64 {
         let bits = self.0 % (1 << count);
         self.0 >>= count;
-        self.refill(stream);
+        self.refill(supplies);
         bits
     }
 }
@@ -147,17 +159,18 @@ pub fn bytes(rest: &mut Cursor, n: usize) -> Vec<u8> {
     by_rank.resize(256, 0);
     let (table, strays) = (table(bits, &CONSTANT), strays(bits));
 
-    let (mut coders, mut out) = (Coder::all(n, rest), Vec::new());
+    let ((mut coders, mut supplies), mut out) = (stream(n, rest), Vec::new());
     while out.len() < n {
         let round = coders.iter_mut().take(n - out.len());
-        let symbols: Vec<_> = round.map(|coder| coder.pop(&table, rest)).collect();
+        let symbols: Vec<_> = round.map(|coder| coder.pop(&table, &mut supplies)).collect();
         for (coder, symbol) in coders.iter_mut().zip(symbols) {
-            let raw = coder.take(buckets[symbol].len().next_power_of_two().ilog2().into(), rest);
+            let raw =
+                coder.take(buckets[symbol].len().next_power_of_two().ilog2().into(), &mut supplies);
             let before: usize = buckets[..symbol].iter().map(Vec::len).sum();
             out.push(by_rank[(before + raw as usize) % 256]);
         }
     }
-    assert!(coders.iter().all(|coder| coder.0 == 256));
+    *rest = finish(&coders, supplies);
     strays.into_iter().for_each(|(place, byte)| out[place] = byte as u8);
     out
 }
@@ -188,7 +201,7 @@ pub fn points(run: &[u8], classes: &[usize], count: usize, trellis: bool) -> Vec
     let low_bits = bits.unsigned() as usize;
     let follows = trellis && low_bits == 0;
     let (buckets, mut tables) = (buckets(bits.bits(3)), vec![CONSTANT]);
-    for before in 0..bits.bits(4) as usize {
+    for before in 0..bits.bits(3) as usize {
         tables.push(table(bits, &tables[before]));
     }
     let number_bits = tables.len().next_power_of_two().ilog2().into();
@@ -201,22 +214,27 @@ pub fn points(run: &[u8], classes: &[usize], count: usize, trellis: bool) -> Vec
     let strays = strays(bits);
     let planes = rest.take(2 * low_bits * n.div_ceil(16));
 
-    let (mut coders, mut t, mut out) = (Coder::all(n, rest), vec![0; lanes(n)], Vec::new());
+    let ((mut coders, mut supplies), mut t, mut out) =
+        (stream(n, rest), vec![0; lanes(n)], Vec::new());
     while out.len() < n {
         // No index of a round can change a quantizer within it, so zeros stand in for them.
         let (mut ahead, mut round) = (t.clone(), Vec::new());
         for (i, coder) in (out.len()..n).zip(&mut coders) {
             let ((shift, tables), t) = (&models[classes[i]], &mut ahead[i % lanes(n)]);
             let table = if strays.contains_key(&i) { &CONSTANT } else { &tables[*t as usize % 2] };
-            let bucket = coder.pop(table, rest).checked_sub(1).map(|number| buckets[number]);
+            let bucket =
+                coder.pop(table, &mut supplies).checked_sub(1).map(|number| buckets[number]);
             let bucket = bucket.map(|(sign, first, width)| (sign, first << shift, width + shift));
             round.push((bucket, bucket.map_or(0, |(sign, _, width)| width + i64::from(sign == 0))));
             follow(t, 0);
         }
-        let lows = coders.iter_mut().zip(&round).map(|(coder, own)| coder.take(own.1.min(8), rest));
+        let lows = coders
+            .iter_mut()
+            .zip(&round)
+            .map(|(coder, own)| coder.take(own.1.min(8), &mut supplies));
         let lows: Vec<_> = lows.collect();
         for ((coder, (bucket, raw_bits)), low) in coders.iter_mut().zip(round).zip(lows) {
-            let raw = low + 256 * coder.take((raw_bits - 8).max(0), rest);
+            let raw = low + 256 * coder.take((raw_bits - 8).max(0), &mut supplies);
             let index = bucket.map_or(0, |(sign, first, _)| match sign {
                 0 => (1 - raw % 2 * 2) * (1 + first + raw / 2),
                 _ => sign * (1 + first + raw),
@@ -228,7 +246,7 @@ pub fn points(run: &[u8], classes: &[usize], count: usize, trellis: bool) -> Vec
             out.push(stray.unwrap_or(point));
         }
     }
-    assert!(coders.iter().all(|coder| coder.0 == 256) && rest.0.is_empty());
+    assert!(finish(&coders, supplies).0.is_empty());
 
     let mut t = vec![0; lanes(n)];
     for (i, value) in out.iter_mut().enumerate().filter(|_| low_bits > 0) {

@@ -80,7 +80,7 @@ impl Logarithms {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = i32> {
-        (0..self.offsets.len()).map(|index| self.get(index))
+        self.offsets.iter().map(|offset| self.centre + (offset << self.shift))
     }
 
     /// `convert` of 2 to the power of each logarithm.
@@ -116,7 +116,10 @@ impl Logarithms {
         let (shift, centre) = (bits.bits(SHIFT_BITS)?, bits.signed()?);
         let logarithms = Self { shift, centre, offsets: bits.list(len, 2 * range as u32)? };
         let valid = |logarithm| (-range..=range).contains(&logarithm);
-        require(valid(centre) && logarithms.iter().all(valid), "a scale is out of range")?;
+        require(
+            valid(centre) && logarithms.iter().fold(true, |all, each| all & valid(each)),
+            "a scale is out of range",
+        )?;
         Ok(Some(logarithms))
     }
 }

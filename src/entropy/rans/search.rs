@@ -95,13 +95,16 @@ impl<B: ByteSimd> Bounds<B> for &OneTable {
     }
 }
 
-/// Up to 16 tables, one in each column. The rows from 2ᵗ on serve turn t, by the turns before it.
+/// Two of these fill a row. Twice as many would save no bits, and take twice the lookups.
+pub(super) const MOST_TABLES: usize = ROW / 2;
+
+/// One table in each column. The rows from 2ᵗ on serve turn t, by the turns before it.
 #[repr(align(64))]
-pub(super) struct ManyTables([[u8; ROW]; SYMBOLS]);
+pub(super) struct ManyTables([[u8; MOST_TABLES]; SYMBOLS]);
 
 impl ManyTables {
     pub fn new(tables: &[Table]) -> Self {
-        let mut rows = [[0; ROW]; SYMBOLS];
+        let mut rows = [[0; MOST_TABLES]; SYMBOLS];
         for (column, starts) in tables.iter().map(Table::starts).enumerate() {
             for (number, row) in rows.iter_mut().enumerate().skip(1) {
                 // A row's number, read backwards, is the turns so far and then a 1: the middle.
@@ -117,7 +120,11 @@ impl ManyTables {
 impl<B: ByteSimd> Bounds<B> for (&ManyTables, B::V) {
     #[inline(always)]
     fn middle(&self, b: B, turns: &[B::Mask], _: B::V) -> B::V {
-        let rows = 1 << turns.len();
-        b.pick(self.0.0[rows..2 * rows].as_flattened(), turns, self.1)
+        let (rows, first_row) = (&self.0.0, 1 << turns.len());
+        let Some((&first, later)) = turns.split_first() else {
+            return b.pick(rows[1..3].as_flattened(), &[], self.1);
+        };
+        let column = b.add_where(first, self.1, b.splat(MOST_TABLES as u8));
+        b.pick(rows[first_row..2 * first_row].as_flattened(), later, column)
     }
 }

@@ -1,9 +1,10 @@
 //! The encoding side of the coders. It undoes the decoder's steps, last first.
 
 use super::reader::{FIRST_STATE, LOW_BITS, State};
-use super::rounds::{LONGEST, PerRegister, Rounds, each_register};
+use super::rounds::{LONGEST, PerRegister, Rounds, STEPS, each_register};
 use super::table::{SLOTS, SYMBOLS, Table};
 use crate::common::scratch::Scratch;
+use crate::common::wire::Put;
 use crate::simd::{ByteSimd, ROW, WIDEST};
 
 /// The slots of a register of symbols.
@@ -34,15 +35,61 @@ pub(super) const fn inverse(frequency: i32) -> u16 {
     u16::MAX / frequency as u16
 }
 
-/// Fills its buffer from the end.
+/// Fills one step's supply from the end.
 pub(super) struct Writer<'a> {
     bytes: &'a mut [u8],
     start: usize,
 }
 
-/// Room for a [`Writer`] of `len` values, each of which writes at most `each` bytes.
+/// Room for the [`writers`] of `len` values, each of which writes at most `each` bytes.
 pub(super) fn room(len: usize, each: usize) -> Scratch {
-    Scratch::new(each * (len + LONGEST) + WIDEST)
+    Scratch::new(each * (len + LONGEST) + STEPS * WIDEST)
+}
+
+/// One for each step.
+pub(super) fn writers(room: &mut [u8]) -> [Writer<'_>; STEPS] {
+    let mut parts = room.chunks_exact_mut(room.len() / STEPS);
+    std::array::from_fn(|_| {
+        let bytes = parts.next().expect("there is one for each");
+        Writer { start: bytes.len(), bytes }
+    })
+}
+
+/// A finished stream.
+pub(super) struct Written<'a> {
+    /// The states, and the lengths of all supplies but the last.
+    head: Vec<u8>,
+    supplies: [&'a [u8]; STEPS],
+}
+
+impl<'a> Written<'a> {
+    #[inline(always)]
+    pub fn new<B: ByteSimd>(
+        b: B,
+        rounds: Rounds,
+        states: &PerRegister<State<B>>,
+        writers: [Writer<'a>; STEPS],
+    ) -> Self {
+        let mut planes = [[0; LONGEST + WIDEST]; 2];
+        each_register!(forwards: step, register in rounds => {
+            b.write(states[register][step].low, &mut planes[0], rounds.place::<B>(step, register));
+            b.write(states[register][step].high, &mut planes[1], rounds.place::<B>(step, register));
+        });
+        let mut head = planes.each_ref().map(|plane| &plane[..rounds.coders()]).concat();
+        let supplies = writers.map(|writer| &writer.bytes[writer.start..]);
+        supplies[..STEPS - 1].iter().for_each(|supply| head.put_varint(supply.len() as u64));
+        Self { head, supplies }
+    }
+
+    pub fn len(&self) -> usize {
+        self.head.len() + self.supplies.iter().map(|supply| supply.len()).sum::<usize>()
+    }
+
+    pub fn append_to(&self, out: &mut Vec<u8>) {
+        out.reserve(self.len());
+        out.extend_from_slice(&self.head);
+        self.supplies.iter().for_each(|supply| out.extend_from_slice(supply));
+    }
 }
 
 #[inline(always)]
@@ -50,11 +97,7 @@ pub(super) fn first_states<B: ByteSimd>(b: B) -> PerRegister<State<B>> {
     [[State { low: b.splat(FIRST_STATE[0]), high: b.splat(FIRST_STATE[1]) }; _]; _]
 }
 
-impl<'a> Writer<'a> {
-    pub fn new(bytes: &'a mut [u8]) -> Self {
-        Self { start: bytes.len(), bytes }
-    }
-
+impl Writer<'_> {
     /// Adds a symbol to each state.
     #[inline(always)]
     pub fn push<B: ByteSimd>(&mut self, b: B, state: &mut State<B>, slots: Slots<B>) {
@@ -89,25 +132,5 @@ impl<'a> Writer<'a> {
         self.start -= b.collect(is_full, state.low, bytes);
         let low = b.select(is_full, state.high, state.low);
         State { low, high: b.select(is_full, b.splat(0), state.high) }
-    }
-
-    /// Writes the states before the bytes, and returns the whole stream.
-    #[inline(always)]
-    pub fn finish<B: ByteSimd>(
-        self,
-        b: B,
-        rounds: Rounds,
-        states: &PerRegister<State<B>>,
-    ) -> &'a [u8] {
-        let mut planes = [[0; LONGEST + WIDEST]; 2];
-        each_register!(forwards: step, register in rounds => {
-            b.write(states[register][step].low, &mut planes[0], rounds.place::<B>(step, register));
-            b.write(states[register][step].high, &mut planes[1], rounds.place::<B>(step, register));
-        });
-        let stream = &mut self.bytes[self.start - 2 * rounds.coders()..];
-        for (out, plane) in stream.chunks_mut(rounds.coders()).zip(&planes) {
-            out.copy_from_slice(&plane[..rounds.coders()]);
-        }
-        stream
     }
 }

@@ -146,9 +146,9 @@ impl ByteSimd for Avx512 {
     }
 
     #[inline(always)]
-    fn cells<const N: usize>(
+    fn cells<const ROWS: usize, const N: usize>(
         self,
-        tables: &[[[u8; ROW]; ROW]; N],
+        tables: &[[[u8; ROW]; ROWS]; N],
         _: usize,
         (row, column): (V, V),
     ) -> [V; N] {

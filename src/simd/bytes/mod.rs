@@ -172,14 +172,14 @@ pub(crate) trait ByteSimd: Copy {
 
     /// Each table's entry at `column` of `row`. Only the first `rows` are used.
     #[inline(always)]
-    fn cells<const N: usize>(
+    fn cells<const ROWS: usize, const N: usize>(
         self,
-        tables: &[[[u8; ROW]; ROW]; N],
+        tables: &[[[u8; ROW]; ROWS]; N],
         rows: usize,
         (row, column): (Self::V, Self::V),
     ) -> [Self::V; N] {
         let (mut cells, mut number) = ([self.splat(0); N], self.splat(0));
-        for at in 0..rows.min(ROW) {
+        for at in 0..rows.min(ROWS) {
             let is_here = self.eq(row, number);
             for (cell, table) in cells.iter_mut().zip(tables) {
                 *cell = self.or(*cell, self.keep(is_here, self.swizzle(&table[at], column)));

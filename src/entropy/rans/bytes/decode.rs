@@ -3,6 +3,7 @@
 use super::alphabet::{Alphabet, Buckets};
 use crate::Result;
 use crate::common::wire::Reader;
+use crate::entropy::BLOCK;
 use crate::entropy::bits::BitReader;
 use crate::entropy::lanes::unroll;
 use crate::entropy::rans::reader::Stream;
@@ -26,9 +27,11 @@ pub(crate) fn decode_bytes(reader: &mut Reader<'_>, out: &mut [u8], needed: &[u8
     simd::run_bytes(Decode {
         table,
         buckets,
+        has_raw: buckets.bits != [0; SYMBOLS],
+        few_ranks: buckets.ranks() <= FEW_RANKS,
         rounds,
         stream: &mut stream,
-        len: out.len(),
+        stride: needed.len() / out.len().div_ceil(rounds.coders()).max(1),
         out,
         needed,
     });
@@ -40,9 +43,12 @@ pub(crate) fn decode_bytes(reader: &mut Reader<'_>, out: &mut [u8], needed: &[u8
 struct Decode<'a, 'b> {
     table: &'a OneTable,
     buckets: &'a Buckets,
+    has_raw: bool,
+    few_ranks: bool,
     rounds: Rounds,
     stream: &'a mut Stream<'b>,
-    len: usize,
+    /// The bytes of `needed` for each round.
+    stride: usize,
     out: &'a mut [u8],
     needed: &'a [u8],
 }
@@ -55,29 +61,34 @@ impl ByteKernel for Decode<'_, '_> {
         let (out, rounds) = (std::mem::take(&mut self.out), self.rounds);
         let whole = if rounds == Rounds::FULL { out.len() / LONGEST * LONGEST } else { 0 };
         let (whole, rest) = out.split_at_mut(whole);
-        self.fill::<B, true>(b, Rounds::FULL, whole);
-        self.fill::<B, false>(b, rounds, rest);
+        for (number, block) in whole.chunks_mut(BLOCK).enumerate() {
+            self.fill::<B, true>(b, Rounds::FULL, number * (BLOCK / LONGEST), block);
+        }
+        for block in rest.chunks_mut(BLOCK) {
+            self.fill::<B, false>(b, rounds, 0, block);
+        }
     }
 }
 
 impl Decode<'_, '_> {
-    /// `WHOLE` says that every lane of every round has a value.
+    /// Decodes a block, from round number `first` on. `WHOLE` says that every lane of every round
+    /// has a value.
     #[inline(always)]
-    fn fill<B: ByteSimd, const WHOLE: bool>(&mut self, b: B, rounds: Rounds, out: &mut [u8]) {
-        let Self { table, buckets, needed, .. } = *self;
-        if out.is_empty() {
-            return;
-        }
-        let (mut states, mut read, zero) =
-            (self.stream.load(b, rounds), self.stream.at, b.splat(0));
-        let (has_raw, few_ranks) = (buckets.bits != [0; SYMBOLS], buckets.ranks() <= FEW_RANKS);
+    fn fill<B: ByteSimd, const WHOLE: bool>(
+        &mut self,
+        b: B,
+        rounds: Rounds,
+        first: usize,
+        out: &mut [u8],
+    ) {
+        let Self { table, buckets, needed, stride, has_raw, few_ranks, .. } = *self;
+        let (mut states, mut windows, zero) =
+            (self.stream.load(b, rounds), self.stream.windows(), b.splat(0));
         let first_ranks: &[u8; FEW_RANKS] = buckets.by_rank.first_chunk().expect("there are more");
         let search = Search::new(b);
-        let stride = needed.len() / self.len.div_ceil(rounds.coders());
         let (mut symbols, mut bytes): (PerRegister<_>, _) =
             ([[(zero, b.eq(zero, zero)); _]; _], [0; LONGEST]);
         for (number, out) in out.chunks_mut(rounds.coders()).enumerate() {
-            let mut window = self.stream.window(read);
             for register in 0..rounds.registers::<B>() {
                 let before = states[register];
                 let found = search.pop(b, [table; STEPS], &mut states[register]);
@@ -93,7 +104,7 @@ impl Decode<'_, '_> {
                 });
             }
             each_register!(forwards: step, register in rounds => {
-                window.top_up(b, &mut states[register][step]);
+                windows[step].top_up(b, &mut states[register][step]);
             });
             let round = if WHOLE { &mut out[..LONGEST] } else { &mut bytes };
             each_register!(forwards: step, register in rounds => {
@@ -102,7 +113,7 @@ impl Decode<'_, '_> {
                 if has_raw {
                     let bits = b.swizzle(&buckets.bits, symbol);
                     let bits = if WHOLE { bits } else { b.keep(in_use, bits) };
-                    rank = b.add(rank, window.take(b, &mut states[register][step], bits));
+                    rank = b.add(rank, windows[step].take(b, &mut states[register][step], bits));
                 }
                 let found = if few_ranks { b.lookup(first_ranks, rank) } else { b.lookup(&buckets.by_rank, rank) };
                 b.write(found, round, rounds.place::<B>(step, register));
@@ -110,10 +121,11 @@ impl Decode<'_, '_> {
             if !WHOLE {
                 out.copy_from_slice(&bytes[..out.len()]);
             }
-            read += window.used;
-            simd::prefetch_range::<LINES>(needed, number * stride, stride);
+            if WHOLE {
+                simd::prefetch_range::<LINES>(needed, (first + number) * stride, stride);
+            }
         }
-        self.stream.store(b, rounds, &states);
-        self.stream.at = read;
+        let used = windows.map(|window| window.used);
+        self.stream.store(b, rounds, &states, used);
     }
 }

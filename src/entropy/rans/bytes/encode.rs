@@ -6,7 +6,7 @@ use crate::entropy::bits::BitWriter;
 use crate::entropy::rans::rounds::{LONGEST, PerRegister, Rounds, each_register};
 use crate::entropy::rans::strays::{self, Strays};
 use crate::entropy::rans::table::{SLOTS, SYMBOLS, Table};
-use crate::entropy::rans::writer::{self, Slots, Writer};
+use crate::entropy::rans::writer::{self, Slots, Written};
 use crate::simd::{self, ByteKernel, ByteSimd};
 
 /// The most bytes that a value writes: for its symbol, and for its raw bits.
@@ -40,7 +40,7 @@ pub(crate) fn encode_bytes(bytes: &[u8], most: usize, out: &mut Vec<u8>) -> Opti
         out.truncate(before);
         return None;
     }
-    out.extend_from_slice(stream);
+    stream.append_to(out);
     Some(())
 }
 
@@ -55,12 +55,12 @@ struct Encode<'a, 'b> {
 }
 
 impl<'b> ByteKernel for Encode<'_, 'b> {
-    type Output = &'b [u8];
+    type Output = Written<'b>;
 
     #[inline(always)]
-    fn run<B: ByteSimd>(self, b: B) -> &'b [u8] {
+    fn run<B: ByteSimd>(self, b: B) -> Written<'b> {
         let Self { bytes, rounds, alphabet, buckets, entries, strays, room } = self;
-        let (mut states, mut writer) = (writer::first_states(b), Writer::new(room));
+        let (mut states, mut writers) = (writer::first_states(b), writer::writers(room));
         let (zero, has_raw) = (b.splat(0), buckets.bits != [0; SYMBOLS]);
         let constant = writer::inverse(SLOTS).to_le_bytes();
         let near = alphabet
@@ -104,7 +104,7 @@ impl<'b> ByteKernel for Encode<'_, 'b> {
                 symbols[register][step] = (symbol, in_use);
                 if has_raw {
                     let (raw, bits) = (look_up!(buckets.raw, bytes), b.swizzle(&buckets.bits, symbol));
-                    writer.put(b, &mut states[register][step], b.keep(in_use, raw), b.keep(in_use, bits));
+                    writers[step].put(b, &mut states[register][step], b.keep(in_use, raw), b.keep(in_use, bits));
                 }
             });
             each_register!(backwards: step, register in rounds => {
@@ -117,9 +117,9 @@ impl<'b> ByteKernel for Encode<'_, 'b> {
                         b.select(in_use, b.swizzle(&entries[3], symbol), b.splat(constant[1])),
                     ],
                 };
-                writer.push(b, &mut states[register][step], slots);
+                writers[step].push(b, &mut states[register][step], slots);
             });
         }
-        writer.finish(b, rounds, &states)
+        Written::new(b, rounds, &states, writers)
     }
 }

@@ -72,7 +72,8 @@ impl ByteKernel for Block<'_, '_> {
         let follows = b.splat(if trellis { ODD } else { 0 });
         // Without a sign bit in them, raw bits are doubled to make room for one.
         let few_bits = b.splat(FEW_BITS - u8::from(!layout.has_sign_bits));
-        let (mut states, mut read) = (stream.load(b, rounds), stream.at);
+        let (mut states, mut windows, ahead) =
+            (stream.load(b, rounds), stream.windows(), stream.ahead());
         let (mut quantizers, mut older): (PerRegister<_>, PerRegister<_>) =
             ([[zero; _]; _], [[zero; _]; _]);
         each_register!(forwards: step, register in rounds => {
@@ -83,7 +84,6 @@ impl ByteKernel for Block<'_, '_> {
             Values::<B> { symbol: zero, shift: zero, bits: zero, first: zero, raw: [zero; 2] };
         let mut all: PerRegister<_> = [[blank; _]; _];
         for at in (0..len).step_by(rounds.coders()) {
-            let mut window = stream.window(read);
             let classes = &classes[at..][..LONGEST];
             let points = &mut points[2 * at..][..2 * LONGEST];
             let mut most_bits = zero;
@@ -108,7 +108,7 @@ impl ByteKernel for Block<'_, '_> {
                 });
             }
             each_register!(forwards: step, register in rounds => {
-                window.top_up(b, &mut states[register][step]);
+                windows[step].top_up(b, &mut states[register][step]);
             });
             macro_rules! finish {
                 ($points:ident) => {
@@ -122,15 +122,18 @@ impl ByteKernel for Block<'_, '_> {
                             b.write(words[0], points, 2 * place);
                             b.write(words[1], points, 2 * place + B::WIDTH);
                         });
-                        simd::prefetch_range::<LINES>(self.destination, at * size, rounds.coders() * size);
-                        stream.prefetch_next(read);
+                        simd::prefetch_range::<{ LINES / 2 }>(self.destination, at * size, 2 * LONGEST);
+                        if size > 2 {
+                            simd::prefetch_range::<{ LINES / 2 }>(self.destination, at * size + 2 * LONGEST, 2 * LONGEST);
+                        }
+                        simd::prefetch_range::<STEPS>(ahead.0, ahead.1 + STEPS * windows[0].used, LONGEST);
                     }
                 };
             }
             if b.mask_bits(b.gt(most_bits, few_bits)) == 0 {
                 each_register!(forwards: step, register in rounds => {
                     let values = &mut all[register][step];
-                    values.raw[0] = window.take(b, &mut states[register][step], values.bits);
+                    values.raw[0] = windows[step].take(b, &mut states[register][step], values.bits);
                 });
                 if !layout.has_sign_bits {
                     each_register!(forwards: step, register in rounds => {
@@ -143,12 +146,12 @@ impl ByteKernel for Block<'_, '_> {
                 each_register!(forwards: step, register in rounds => {
                     let values = &mut all[register][step];
                     let bits = b.min(values.bits, b.splat(TAKE_BITS));
-                    values.raw[0] = window.take(b, &mut states[register][step], bits);
+                    values.raw[0] = windows[step].take(b, &mut states[register][step], bits);
                 });
                 each_register!(forwards: step, register in rounds => {
                     let Values { symbol, bits, raw: [low, high], .. } = &mut all[register][step];
                     let bits = b.excess(*bits, b.splat(TAKE_BITS));
-                    *high = window.take(b, &mut states[register][step], bits);
+                    *high = windows[step].take(b, &mut states[register][step], bits);
                     if !layout.has_sign_bits {
                         *high = b.add_where(b.gt(zero, *low), b.add(*high, *high), b.splat(1));
                         *low = b.add(b.add(*low, *low), b.swizzle(&layout.negative, *symbol));
@@ -156,14 +159,13 @@ impl ByteKernel for Block<'_, '_> {
                 });
                 finish!(any_points);
             }
-            read += window.used;
         }
         each_register!(forwards: step, register in rounds => {
             b.write(quantizers[register][step], &mut paths.quantizers[step], register * B::WIDTH);
             b.write(older[register][step], &mut paths.older[step], register * B::WIDTH);
         });
-        stream.store(b, rounds, &states);
-        stream.at = read;
+        let used = windows.map(|window| window.used);
+        stream.store(b, rounds, &states, used);
         // Without a trellis, each value was decoded as a point of the even quantizer.
         if !trellis && self.is_wanted {
             for point in &mut bytemuck::cast_slice_mut::<_, i16>(points)[..len] {

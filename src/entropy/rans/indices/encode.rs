@@ -9,9 +9,10 @@ use crate::entropy::bits::BitWriter;
 use crate::entropy::lanes::{Lanes, MOST_LANES};
 use crate::entropy::rans::reader::{LOW_BITS, TAKE_BITS};
 use crate::entropy::rans::rounds::{LONGEST, PerRegister, Rounds, each_register};
+use crate::entropy::rans::search::MOST_TABLES;
 use crate::entropy::rans::strays::{self, Strays};
 use crate::entropy::rans::table::{SLOTS, SYMBOLS};
-use crate::entropy::rans::writer::{self, Slots, Writer};
+use crate::entropy::rans::writer::{self, Slots, Written};
 use crate::entropy::{Contexts, trellis};
 use crate::simd::{self, ByteKernel, ByteSimd, Kernel, LANES, ROW, Simd, WIDEST};
 
@@ -32,7 +33,7 @@ pub(super) fn encode<'a>(
     contexts: Contexts,
     bits: &mut BitWriter<'_>,
     room: &'a mut [u8],
-) -> &'a [u8] {
+) -> Written<'a> {
     let mut planes = [(); 3].map(|()| Scratch::new(indices.len() + LONGEST + WIDEST));
     let [low, high, context] = &mut planes;
     let (low, high, context) = (&mut low[..], &mut high[..], &mut context[..]);
@@ -48,7 +49,7 @@ pub(super) fn encode<'a>(
     high[len..].fill(OF_ZERO);
     context[len..].fill(2 * UNCODED);
 
-    let mut entries = Entries([[[0; SYMBOLS]; ROW]; 4]);
+    let mut entries = Entries([[[0; SYMBOLS]; MOST_TABLES]; 4]);
     for (number, table) in model.tables.iter().enumerate() {
         entries.0.iter_mut().zip(writer::entries(table)).for_each(|(all, own)| all[number] = own);
     }
@@ -107,7 +108,7 @@ impl Kernel for TakeApart<'_> {
 
 /// [`writer::entries`], with a row for each table.
 #[repr(align(64))]
-struct Entries([[[u8; SYMBOLS]; ROW]; 4]);
+struct Entries([[[u8; SYMBOLS]; MOST_TABLES]; 4]);
 
 struct Encode<'a, 'b> {
     planes: [&'a [u8]; 3],
@@ -128,13 +129,13 @@ struct Coded<B: ByteSimd> {
 }
 
 impl<'b> ByteKernel for Encode<'_, 'b> {
-    type Output = &'b [u8];
+    type Output = Written<'b>;
 
     #[inline(always)]
-    fn run<B: ByteSimd>(mut self, b: B) -> &'b [u8] {
+    fn run<B: ByteSimd>(mut self, b: B) -> Written<'b> {
         let (rounds, zero) = (Rounds::of(self.len), b.splat(0));
-        let (mut states, mut writer) =
-            (writer::first_states(b), Writer::new(std::mem::take(&mut self.room)));
+        let (mut states, mut writers) =
+            (writer::first_states(b), writer::writers(std::mem::take(&mut self.room)));
         let slots = Slots { start: zero, others: zero, inverse: [zero; 2] };
         let mut all: PerRegister<_> = [[Coded::<B> { slots, bits: zero, raw: [zero; 2] }; _]; _];
         let idle = rounds.idle(b, MOST_LANES);
@@ -147,18 +148,18 @@ impl<'b> ByteKernel for Encode<'_, 'b> {
             if b.mask_bits(b.gt(most_bits, b.splat(TAKE_BITS))) != 0 {
                 each_register!(backwards: step, register in rounds => {
                     let Coded { bits, raw, .. } = all[register][step];
-                    writer.put(b, &mut states[register][step], raw[1], b.excess(bits, b.splat(TAKE_BITS)));
+                    writers[step].put(b, &mut states[register][step], raw[1], b.excess(bits, b.splat(TAKE_BITS)));
                 });
             }
             each_register!(backwards: step, register in rounds => {
                 let Coded { bits, raw, .. } = all[register][step];
-                writer.put(b, &mut states[register][step], raw[0], b.min(bits, b.splat(TAKE_BITS)));
+                writers[step].put(b, &mut states[register][step], raw[0], b.min(bits, b.splat(TAKE_BITS)));
             });
             each_register!(backwards: step, register in rounds => {
-                writer.push(b, &mut states[register][step], all[register][step].slots);
+                writers[step].push(b, &mut states[register][step], all[register][step].slots);
             });
         }
-        writer.finish(b, rounds, &states)
+        Written::new(b, rounds, &states, writers)
     }
 }
 

@@ -1,7 +1,7 @@
 //! A run of signed indices, each under the table of its context.
 //!
 //! A class has a *shift*, which makes all its buckets 2 to that power as wide. So classes that lie
-//! octaves apart can share a table, and 15 tables serve any spread of scales.
+//! octaves apart can share a table, and seven tables serve any spread of scales.
 
 mod block;
 mod decode;
@@ -35,7 +35,7 @@ pub(crate) fn encode(
     let mut room = super::writer::room(len, encode::MOST_BYTES);
     let stream = encode::encode(indices, classes, len, contexts, &mut bits, &mut room);
     out.extend_from_slice(bytemuck::cast_slice(&planes));
-    out.extend_from_slice(stream);
+    stream.append_to(out);
 }
 
 pub(crate) fn decode(

@@ -5,6 +5,7 @@ use crate::Result;
 use crate::common::error::require;
 use crate::entropy::Contexts;
 use crate::entropy::bits::{BitReader, BitWriter};
+use crate::entropy::rans::search::MOST_TABLES;
 use crate::entropy::rans::table::Table;
 use crate::simd::{ByteSimd, ROW};
 
@@ -19,7 +20,7 @@ const LAYOUT_BITS: u32 = 3;
 const SHIFT_BITS: u32 = 3;
 pub(super) const MOST_SHIFT: u8 = (1 << SHIFT_BITS) - 1;
 /// Table 0 is [`Table::CONSTANT`], and this many more can be stored.
-pub(super) const MOST_STORED: usize = ROW - 1;
+pub(super) const MOST_STORED: usize = MOST_TABLES - 1;
 
 pub(super) struct Model {
     /// A number in [`LAYOUTS`].
@@ -53,7 +54,7 @@ impl Model {
 
     pub fn write(&self, contexts: Contexts, out: &mut BitWriter<'_>) {
         out.bits(self.layout as u32, LAYOUT_BITS);
-        out.bits(self.tables.len() as u32 - 1, ROW.ilog2());
+        out.bits(self.tables.len() as u32 - 1, MOST_TABLES.ilog2());
         self.tables.windows(2).for_each(|pair| pair[1].write(&pair[0], out));
         for class in 0..contexts.classes {
             out.bits(self.shifts[class], SHIFT_BITS);
@@ -66,7 +67,7 @@ impl Model {
     pub fn read(contexts: Contexts, bits: &mut BitReader<'_>) -> Result<Self> {
         let mut model = Self::new(bits.bits(LAYOUT_BITS)? as usize);
         require(model.layout < LAYOUTS.len(), "the buckets have an unknown layout")?;
-        for before in 0..bits.bits(ROW.ilog2())? as usize {
+        for before in 0..bits.bits(MOST_TABLES.ilog2())? as usize {
             model.tables.push(Table::read(&model.tables[before], bits)?);
         }
         for class in 0..contexts.classes {
