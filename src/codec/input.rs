@@ -8,7 +8,7 @@ use crate::tensor::convert::{floats, widen};
 use crate::tensor::statistics::energy;
 use crate::tensor::{CHUNK_LEN, Layout};
 use crate::threads::parallel;
-use crate::{Progress, Result};
+use crate::{Progress, Result, simd};
 
 /// Results of [`Input::scan`] that wait to be merged, at most.
 const SCAN_WAVE: usize = 64;
@@ -37,7 +37,8 @@ impl<'a> Input<'a> {
         let Layout { dtype, len, .. } = self.layout;
         let mut gathered = Scratch::new(len.min((run_len * runs) as u64) as usize * dtype.size());
         // Neighbouring runs share a read where that is no dearer than one for each.
-        let is_dense = len <= 4 * (run_len * runs) as u64;
+        let is_dense = len <= 4 * (run_len * runs) as u64
+            || len <= CHUNK_LEN as u64 && matches!(self.read(0..1)?, Bytes::Borrowed(_));
         let window = if is_dense { CHUNK_LEN } else { run_len } as u64;
         let (mut held, mut bytes) = (0..0, Bytes::Borrowed(&[]));
         let starts = self.sample_starts(run_len, runs);
@@ -46,6 +47,11 @@ impl<'a> Input<'a> {
                 let first = start & !(window - 1);
                 held = first..len.min(first + window);
                 bytes = self.read(held.clone())?;
+                if held == (0..len) {
+                    // Otherwise each run would wait for memory in turn.
+                    self.sample_starts(run_len, runs)
+                        .for_each(|start| simd::prefetch(&bytes, start as usize * dtype.size()));
+                }
             }
             out.copy_from_slice(
                 &bytes[(start - held.start) as usize * dtype.size()..][..out.len()],

@@ -25,19 +25,24 @@ impl BulkSample {
         let view = item.floats(false);
         let input = view.input(progress);
         let values = input.sample(RUN, RUNS)?;
-        let places = input.sample_starts(RUN, RUNS).flat_map(|start| start..start + RUN as u64);
         let (bulk, stepping) =
             (Bulk::of(item.part(), values.iter().copied()), choice.method.stepping());
         let share = stepping.map(|stepping| error_shares(stepping, input.layout.row_len));
-        let sampled = values.iter().zip(places).filter_map(|(&value, place)| {
-            let (value, distance) = (f64::from(value), bulk.distance(value.into())?);
-            Some(Sampled {
-                signal: distance * distance,
-                share: share.as_ref().map_or(1.0, |share| share(place)),
-                most_noise: if share.is_some() && !choice.delta { value * value } else { f64::MAX },
-            })
-        });
-        Ok(Self(sampled.collect()))
+        let mut sampled = Vec::with_capacity(values.len());
+        for (run, start) in values.chunks(RUN).zip(input.sample_starts(RUN, RUNS)) {
+            for (value, place) in run.iter().copied().map(f64::from).zip(start..) {
+                sampled.extend(bulk.distance(value).map(|distance| Sampled {
+                    signal: distance * distance,
+                    share: share.as_ref().map_or(1.0, |share| share(place)),
+                    most_noise: if share.is_some() && !choice.delta {
+                        value * value
+                    } else {
+                        f64::MAX
+                    },
+                }));
+            }
+        }
+        Ok(Self(sampled))
     }
 
     /// In decibels, given the tensor's mean squared error.

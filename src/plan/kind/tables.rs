@@ -55,6 +55,7 @@ fn is_wave(shape: &[u64], input: &Input<'_>) -> Result<bool> {
                 let column = (stride - width) * quarter / 4;
                 across.columns(row..row + WAVE_LEN, column..column + width)?
             };
+            let lines = lines.as_chunks().0;
             Ok(2 * lines.iter().filter(|line| is_predictable(line)).count() > lines.len())
         };
         let fits = size >= WAVE_LEN && size * stride <= input.layout.len;
@@ -68,10 +69,9 @@ fn is_wave(shape: &[u64], input: &Input<'_>) -> Result<bool> {
 
 /// In a sine, the sum of a value's two neighbours is a fixed multiple of the value. That stays nearly
 /// so under a window that changes slowly.
-fn is_predictable(line: &[f32]) -> bool {
+fn is_predictable(line: &[f32; WAVE_LEN as usize]) -> bool {
     let middle = &line[1..line.len() - 1];
-    let around: Vec<_> =
-        line.iter().zip(&line[2..]).map(|(before, after)| before + after).collect();
+    let around: [_; WAVE_LEN as usize - 2] = std::array::from_fn(|at| line[at] + line[at + 2]);
     let (energy, shared) = (product(middle, middle), product(middle, &around));
     product(&around, &around) - shared * shared / energy < UNPREDICTED * energy
 }
@@ -81,11 +81,12 @@ fn product(a: &[f32], b: &[f32]) -> f64 {
 }
 
 /// Whether the products of their values cancel far better than those of unrelated lines do.
-fn are_orthogonal(lines: &[Vec<f32>]) -> bool {
-    lines.windows(2).all(|pair| {
-        let terms = pair[0].iter().zip(&pair[1]).map(|(&a, &b)| f64::from(a) * f64::from(b));
+fn are_orthogonal(lines: &[f32], len: u64) -> bool {
+    let lines = lines.chunks(len as usize);
+    lines.clone().zip(lines.skip(1)).all(|(first, second)| {
+        let terms = first.iter().zip(second).map(|(&a, &b)| f64::from(a) * f64::from(b));
         let by_chance = terms.map(|term| term * term).sum::<f64>().sqrt();
-        product(&pair[0], &pair[1]).abs() < OF_CHANCE_PRODUCT * by_chance
+        product(first, second).abs() < OF_CHANCE_PRODUCT * by_chance
     })
 }
 
@@ -101,22 +102,20 @@ impl<'a> Matrix<'a> {
         Self { input, rows: input.layout.len / columns, columns }
     }
 
-    /// The rows of a window.
-    fn rows(&self, rows: impl Iterator<Item = u64>, columns: Range<u64>) -> Result<Vec<Vec<f32>>> {
-        let starts = rows.map(|row| row * self.columns);
-        let read = |start| self.input.read(start + columns.start..start + columns.end);
-        starts.map(|start| Ok(widen(self.input.layout.dtype, &read(start)?))).collect()
+    /// The rows of a window, one after the other.
+    fn rows(&self, rows: impl Iterator<Item = u64>, columns: Range<u64>) -> Result<Vec<f32>> {
+        let mut bytes = Vec::new();
+        for start in rows.map(|row| row * self.columns) {
+            bytes.extend_from_slice(&self.input.read(start + columns.start..start + columns.end)?);
+        }
+        Ok(widen(self.input.layout.dtype, &bytes))
     }
 
-    /// The columns of a window.
-    fn columns(
-        &self,
-        rows: impl Iterator<Item = u64>,
-        columns: Range<u64>,
-    ) -> Result<Vec<Vec<f32>>> {
-        let rows = self.rows(rows, columns.clone())?;
-        let column = |at| rows.iter().map(|row| row[at]).collect();
-        Ok((0..columns.count()).map(column).collect())
+    /// The columns of a window, likewise.
+    fn columns(&self, rows: impl Iterator<Item = u64>, columns: Range<u64>) -> Result<Vec<f32>> {
+        let (rows, width) = (self.rows(rows, columns.clone())?, columns.count());
+        let height = rows.len() / width;
+        Ok((0..rows.len()).map(|at| rows[at % height * width + at / height]).collect())
     }
 
     /// Whether it starts with a square that is symmetric or triangular, as a covariance and its
@@ -128,20 +127,21 @@ impl<'a> Matrix<'a> {
         }
         // Next to the diagonal, where even a banded matrix has values.
         let (middle, others) = (side / 2..side / 2 + 1, side / 2 - MIRRORED_PAIRS..side / 2);
-        let below = self.rows(middle.clone(), others.clone())?.concat();
-        let above = self.rows(others, middle)?.concat();
+        let below = self.rows(middle.clone(), others.clone())?;
+        let above = self.rows(others, middle)?;
         let size = below.iter().chain(&above).fold(0.0, |size, value| value.abs().max(size));
         let is_symmetric = below.iter().zip(&above).all(|(a, b)| (a - b).abs() < ASYMMETRY * size);
         let zeros = |values: &[f32]| values.iter().filter(|&&value| value == 0.0).count() as u64;
         // Removing one whole row or column of a weight leaves the same zeros, but on the diagonal too.
         let is_triangular = zeros(&below).abs_diff(zeros(&above)) == MIRRORED_PAIRS
-            && zeros(&self.rows(side / 2..side / 2 + 1, side / 2..side / 2 + 1)?[0]) == 0;
+            && zeros(&self.rows(side / 2..side / 2 + 1, side / 2..side / 2 + 1)?) == 0;
         Ok(is_symmetric && zeros(&below) < MIRRORED_PAIRS / 2 || is_triangular)
     }
 
     /// As a rotation has, or a whitening by principal components.
     fn has_orthogonal_rows(&self) -> Result<bool> {
-        let first = |count| Ok(are_orthogonal(&self.rows(0..count, 0..self.columns)?));
+        let first =
+            |count| Ok(are_orthogonal(&self.rows(0..count, 0..self.columns)?, self.columns));
         let fits = self.rows >= ORTHOGONAL_LINES && self.columns <= LONGEST_LINE;
         if fits && first(2)? { first(ORTHOGONAL_LINES) } else { Ok(false) }
     }
@@ -149,7 +149,7 @@ impl<'a> Matrix<'a> {
     fn has_orthogonal_columns(&self) -> Result<bool> {
         let fits =
             self.columns >= ORTHOGONAL_LINES && (self.columns..=LONGEST_LINE).contains(&self.rows);
-        Ok(fits && are_orthogonal(&self.columns(0..self.rows, 0..ORTHOGONAL_LINES)?))
+        Ok(fits && are_orthogonal(&self.columns(0..self.rows, 0..ORTHOGONAL_LINES)?, self.rows))
     }
 
     /// Whether a column holds whole numbers, as the labels in a table of data are.
@@ -159,7 +159,8 @@ impl<'a> Matrix<'a> {
         }
         let rows =
             self.rows((0..LABEL_ROWS).map(|row| row * self.rows / LABEL_ROWS), 0..self.columns)?;
-        let column = |at: usize| rows.iter().map(move |row| &row[at]);
-        Ok((0..rows[0].len()).any(|at| values::are_whole(column(at), self.input.layout.dtype)))
+        let column = |at: usize| rows[at..].iter().step_by(self.columns as usize);
+        Ok((0..self.columns as usize)
+            .any(|at| values::are_whole(column(at), self.input.layout.dtype)))
     }
 }

@@ -10,6 +10,7 @@ mod product;
 use self::bounds::Precision;
 use super::Grid;
 use super::points::{Formula, MINUS_ZERO, Points, TABLE_LEN};
+use crate::simd::LANES;
 use crate::tensor::convert::floats;
 use crate::{Dtype, simd};
 
@@ -90,7 +91,7 @@ impl Fitter {
         shares: impl Iterator<Item = (f64, f64)> + Clone,
         mut fits: impl FnMut(usize) -> Option<Fit>,
     ) -> Option<Fit> {
-        let mut others = range;
+        let (mut untried, mut screen) = (*range.start(), None);
         let mut steps = if self.usual > 0 { Some(self.usual) } else { None };
         loop {
             if let Some(steps) = steps
@@ -102,15 +103,47 @@ impl Fitter {
                 }
                 return Some(fit);
             }
-            let is_near = |&steps: &usize| {
-                let near = |(share, error): (f64, f64)| {
-                    let level = share * steps as f64;
-                    (level - f64::from((level + 0.5) as u32)).abs() <= error * steps as f64
-                };
-                steps != self.usual && shares.clone().take(SCREENED).all(near)
-            };
-            steps = Some(others.find(is_near)?);
+            let screen = screen.get_or_insert_with(|| Screen::new(shares.clone()));
+            let next = screen.first_near(untried..=*range.end())?;
+            (steps, untried) = ((next != self.usual).then_some(next), next + 1);
         }
+    }
+}
+
+/// The first few shares of a block's span, each with its error. The rest are zeros.
+struct Screen([(f64, f64); SCREENED]);
+
+impl Screen {
+    fn new(mut shares: impl Iterator<Item = (f64, f64)>) -> Self {
+        Self(std::array::from_fn(|_| shares.next().unwrap_or_default()))
+    }
+
+    /// The first number of steps at which all lie near whole steps. Ordinary weights pass each test
+    /// by chance, so testing many numbers at once is faster than stopping at a failure.
+    #[inline(always)]
+    fn first_near(&self, range: std::ops::RangeInclusive<usize>) -> Option<usize> {
+        /// Adding this rounds to a whole number.
+        const ROUNDER: f64 = (1_u64 << (f64::MANTISSA_DIGITS - 1)) as f64;
+        for first in range.clone().step_by(LANES) {
+            let steps: [f64; LANES] = std::array::from_fn(|lane| first as f64 + lane as f64);
+            let mut excess = [0.0; LANES];
+            for shares in self.0.as_chunks::<8>().0 {
+                for &(share, error) in shares {
+                    for (excess, steps) in excess.iter_mut().zip(steps) {
+                        let level = share * steps;
+                        let off = (level - (level + ROUNDER - ROUNDER)).abs();
+                        *excess = bounds::greater(*excess, off - error * steps);
+                    }
+                }
+                if excess.iter().fold(true, |all, &excess| all & (excess > 0.0)) {
+                    break;
+                }
+            }
+            if let Some(lane) = excess.iter().position(|&excess| excess == 0.0) {
+                return Some(first + lane).filter(|steps| range.contains(steps));
+            }
+        }
+        None
     }
 }
 
