@@ -34,7 +34,8 @@ pub fn compress(
     let progress = Progress::default();
     let essence =
         Options { force: false, no_mmap: false, dry_run: false, progress, ..options.clone() };
-    let essence = stamp::of_options(&essence) ^ u64::from(find_bases);
+    let calibration = options.calibration.as_deref().map_or(0, |path| stamp::of_input(path).hash);
+    let essence = stamp::of_options(&essence) ^ calibration ^ u64::from(find_bases);
     let journal = Journal::read(&jobs, essence, options.force);
     // An input that is missing or empty makes nothing anew.
     let replaced =
