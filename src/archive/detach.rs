@@ -182,13 +182,5 @@ fn exact(
             chunks.push(writer.append(&bytes, checksum(&bytes))?);
         }
     }
-    Ok(Stream {
-        layout,
-        codec: Codec::EXACT,
-        base: None,
-        bare: false,
-        stacked: false,
-        head,
-        chunks,
-    })
+    Ok(Stream::new(layout, Codec::EXACT, None, head, chunks))
 }

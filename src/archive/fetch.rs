@@ -4,10 +4,11 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::windows::Window;
 use crate::Result;
+use crate::common::lock;
 use crate::common::source::{Bytes, Store};
 
 /// Requests that run in the background at once. Each waits a round trip for its first byte, while
@@ -152,8 +153,4 @@ impl Fetch {
         self.slots.iter().for_each(|slot| slot.is_asked_for.store(true, Relaxed));
         lock(&self.queue).waiting.clear();
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

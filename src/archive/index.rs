@@ -64,6 +64,17 @@ pub(crate) struct Blob {
 }
 
 impl Stream {
+    /// One that rests on no other stream of its archive.
+    pub fn new(
+        layout: Layout,
+        codec: Codec,
+        base: Option<String>,
+        head: Blob,
+        chunks: Vec<Blob>,
+    ) -> Self {
+        Self { layout, codec, base, bare: false, stacked: false, head, chunks }
+    }
+
     pub fn form(&self) -> Form {
         Form::new(self.layout.dtype, self.codec, self.is_delta())
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::Result;
+use crate::common::lock;
 use crate::common::scratch::Scratch;
 
 /// It bounds the time of a search.
@@ -36,8 +37,7 @@ impl Recent {
     /// Whether a chunk that is not kept is worth keeping. Reads that jump about would only replace
     /// one chunk with the next, so without room it must be asked for twice in a row.
     pub fn is_worth_keeping(&self, key: Key) -> bool {
-        self.room.load(Relaxed) > 0
-            || super::fetch::lock(&self.last_missed).replace(key) == Some(key)
+        self.room.load(Relaxed) > 0 || lock(&self.last_missed).replace(key) == Some(key)
     }
 
     /// Keeps what `decode` gives. The oldest go first, so that it can reuse their memory.
@@ -56,6 +56,6 @@ impl Recent {
     }
 
     fn chunks(&self) -> MutexGuard<'_, Chunks> {
-        super::fetch::lock(&self.chunks)
+        lock(&self.chunks)
     }
 }

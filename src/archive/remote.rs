@@ -4,10 +4,11 @@ use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::fetch::{Fetch, lock};
+use super::fetch::Fetch;
 use super::windows::{Need, windows};
 use super::{Archive, Limits, Tensor};
 use crate::Result;
+use crate::common::lock;
 use crate::common::source::{Bytes, Slice, Store};
 
 impl Archive<'static> {

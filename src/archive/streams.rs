@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::fetch::{Fetch, lock};
+use super::fetch::Fetch;
 use super::recent::Recent;
 use super::remote::Remote;
 use super::spans::Span;
@@ -12,6 +12,7 @@ use super::windows::Need;
 use super::{Blob, Index, checksum};
 use crate::codec::{Decoder, Output};
 use crate::common::error::require;
+use crate::common::lock;
 use crate::common::scratch::Scratch;
 use crate::common::source::{Bytes, Source};
 use crate::delta::{Base, hash};

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
 
+use crate::common::lock;
 use crate::common::source::{Bytes, Source};
 use crate::tensor::convert::convert;
 use crate::tensor::manifest::Part;
@@ -77,7 +78,7 @@ impl<'a> Base<'a> {
         values: Range<u64>,
         expected: u64,
     ) -> Result<Option<Bytes<'_>>> {
-        let misses = || self.misses.lock().unwrap_or_else(PoisonError::into_inner);
+        let misses = || lock(&self.misses);
         let ids = self.by_name.get(name).map_or(&[][..], Vec::as_slice);
         let first = self.last_match.load(Relaxed).min(ids.len());
         for at in (first..ids.len()).chain(0..first) {

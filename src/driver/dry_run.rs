@@ -20,15 +20,7 @@ pub(super) fn streams(items: &[Item<'_>], forecasts: &[Forecast]) -> Vec<Stream>
         let head = blob(u64::from(forecast.codec.is_lossy()));
         let rest = bytes.saturating_sub(head.len.into());
         let chunks = (0..count).map(|chunk| blob((rest + chunk) / count)).collect();
-        Stream {
-            layout: item.layout,
-            codec: forecast.codec,
-            base,
-            bare: false,
-            stacked: false,
-            head,
-            chunks,
-        }
+        Stream::new(item.layout, forecast.codec, base, head, chunks)
     };
     items.iter().zip(forecasts).map(|(item, forecast)| stream(item, forecast)).collect()
 }

@@ -139,7 +139,8 @@ impl Checkpoint<'_> {
             if options.dry_run {
                 let forecasts = plan.forecasts(schedule.level)?;
                 let (index, size) = predict(&forecasts)?;
-                let distortion = forecasts.iter().map(|forecast| forecast.cost.distortion);
+                let of_model = (0..items.len()).filter(|&id| !plan.is_moment(id));
+                let distortion = of_model.map(|id| forecasts[id].cost.distortion);
                 let report = Report::new(self, &index, size, distortion.sum(), started.elapsed());
                 return Ok((size, report.with_plan(self, &index)));
             }

@@ -81,6 +81,7 @@ struct Job<'a> {
     /// For a lossy delta, the tensor's energy, against which its error is reported.
     signal: Option<f64>,
     bulk: Option<BulkSample>,
+    is_moment: bool,
 }
 
 struct Chunk<'a> {
@@ -140,11 +141,13 @@ impl<'a> Pipeline<'a> {
             .then(|| item.power(false, self.progress))
             .transpose()?;
         // An array in memory has no name to report, and is coded too fast for a sample to be cheap.
-        let is_reported = !item.part().name.is_empty() && !self.plan.is_moment(id);
+        let is_moment = self.plan.is_moment(id);
+        let is_reported = !item.part().name.is_empty() && !is_moment;
         let bulk = (is_reported && codec.is_lossy())
             .then(|| BulkSample::new(item, &choice, self.progress));
         Ok(Job {
             bulk: bulk.transpose()?,
+            is_moment,
             id,
             item,
             view,
@@ -224,18 +227,8 @@ impl Output<'_, '_> {
             let head = self.writer.append(&head, checksum(&head))?;
             let base = job.view.base().map(|base| base.part.name.clone());
             let chunks = Vec::with_capacity(layout.chunk_count());
-            self.open = Some((
-                Stream {
-                    layout,
-                    codec: job.codec,
-                    base,
-                    bare: false,
-                    stacked: false,
-                    head,
-                    chunks,
-                },
-                Distortion::default(),
-            ));
+            self.open =
+                Some((Stream::new(layout, job.codec, base, head, chunks), Distortion::default()));
         }
         let Some((mut stream, mut total)) = self.open.take() else { return Ok(()) };
         let Some((checksum, distortion)) = chunk.outcome else {
@@ -248,8 +241,10 @@ impl Output<'_, '_> {
             self.open = Some((stream, total));
             return Ok(());
         }
-        self.written.distortion +=
-            Distortion { signal: job.signal.unwrap_or(total.signal), ..total };
+        if !job.is_moment {
+            self.written.distortion +=
+                Distortion { signal: job.signal.unwrap_or(total.signal), ..total };
+        }
         if let Some(sqnr) =
             job.bulk.as_ref().and_then(|bulk| bulk.sqnr(total.noise / layout.len as f64))
             && self.written.worst.is_none_or(|(_, worst)| sqnr < worst)

@@ -71,6 +71,15 @@ fn a_checkpoint_takes_a_sixth_and_its_delta_an_eighth() {
 }
 
 #[test]
+fn the_reported_error_is_the_weights_alone() {
+    let mut model = checkpoint(1);
+    model.tensors.get_mut(FIRST).unwrap().1.iter_mut().for_each(|value| *value *= 1e6);
+    model.tensors.get_mut(SECOND).unwrap().1.iter_mut().for_each(|value| *value *= 1e12);
+    let report = model.compress(&Options::default()).report;
+    assert!(report.estimated_sqnr_db.unwrap() > 30.0 && report.warnings.is_empty(), "{report:?}");
+}
+
+#[test]
 fn options_for_the_weights_leave_the_moments_their_own_treatment() {
     let model = checkpoint(1);
     let layers = Options { rule: vec!["*.mlp.*:dual".parse().unwrap()], ..Options::default() };

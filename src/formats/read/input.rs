@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cursor::Cursor;
 use super::mistakes::TRUNCATED;
@@ -12,6 +12,7 @@ use super::names::{is_private, join, split};
 use super::spill::Spill;
 use super::zipped::Zip;
 use super::{Name, Purpose, Reading};
+use crate::common::lock;
 use crate::common::source::{Bytes, ReadFile, Source};
 use crate::formats::kinds::floats;
 use crate::formats::{File, Piece};
@@ -79,12 +80,12 @@ impl<'a> Session<'a> {
     }
 
     pub fn warn(&self, warning: String) {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
+        lock(&self.warnings).push(warning);
     }
 
     /// Takes them, in an order that does not depend on the threads.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut warnings = lock(&self.warnings);
         warnings.sort_unstable();
         if let more @ 2.. = warnings.len().saturating_sub(MOST_WARNINGS) {
             warnings.splice(MOST_WARNINGS.., [format!("There are {more} more such files.")]);

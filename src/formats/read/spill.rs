@@ -2,10 +2,11 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use positioned_io::{RandomAccessFile, ReadAt, WriteAt};
 
+use crate::common::lock;
 use crate::common::source::{Bytes, Source};
 use crate::{Error, Result};
 
@@ -22,7 +23,7 @@ pub(crate) struct Room {
 
 impl Spill {
     pub fn reserve(&self, len: u64) -> Result<Room> {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.0);
         let (file, start) = match state.take() {
             Some(state) => state,
             None => {
