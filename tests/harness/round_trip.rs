@@ -7,13 +7,22 @@ use super::{on_every_level, take};
 use crate::reference;
 
 /// Returns whether the options were accepted.
-pub fn check(mut input: &[u8]) -> bool {
+pub fn check(input: &[u8]) -> bool {
+    check_as(input, true)
+}
+
+/// The same, many times as fast: on the SIMD level in use, and without the reference decoder.
+pub fn check_quickly(input: &[u8]) -> bool {
+    check_as(input, false)
+}
+
+fn check_as(mut input: &[u8], thoroughly: bool) -> bool {
     let input = &mut input;
     let (options, [dtype, kind, scale, rank]) = (options(take(input)), take(input));
     let dtypes = if dtype < 224 { &FLOATS } else { &Dtype::ALL[..20] };
     let dtype = dtypes[usize::from(dtype) % dtypes.len()];
     let [rows, columns, long] = take(input).map(u64::from);
-    let rows = rows % 48 * if long == 255 { 101 } else { 1 };
+    let rows = rows % 48 * if long == 255 && thoroughly { 101 } else { 1 };
     let shape = match rank % 4 {
         0 => vec![rows * (columns % 8) + columns / 8],
         1 => vec![rows, columns % 8, 3, 3],
@@ -29,7 +38,7 @@ pub fn check(mut input: &[u8]) -> bool {
     bytes.iter_mut().zip(given).for_each(|(byte, given)| *byte = *given);
 
     let array = Checkpoint::from_array(dtype, &shape, &bytes).unwrap();
-    let Some((archive, decoded)) = on_every_level(|turn| {
+    let round_trip = |turn| {
         let mut archive = Vec::new();
         match array.encode_into(&options, &mut archive) {
             Err(Error::InvalidArgument(_)) => return None,
@@ -40,11 +49,13 @@ pub fn check(mut input: &[u8]) -> bool {
         opened.only_tensor().unwrap().decode_bytes_into(0..shape[0], dtype, &mut decoded).unwrap();
         drop(opened);
         Some((archive, decoded))
-    }) else {
-        return false;
     };
-    let parts = reference::decode(&archive, &|_| unreachable!("there is no base"));
-    assert!(parts[0].bytes == decoded, "the reference decoder differs");
+    let result = if thoroughly { on_every_level(round_trip) } else { round_trip(1) };
+    let Some((archive, decoded)) = result else { return false };
+    if thoroughly {
+        let parts = reference::decode(&archive, &|_| unreachable!("there is no base"));
+        assert!(parts[0].bytes == decoded, "the reference decoder differs");
+    }
     if let Some(bits) = options.bits.filter(|_| dtype.is_float() && !values.is_empty()) {
         assert!(8.0 * archive.len() as f64 <= bits * values.len() as f64, "it is too large");
     }
