@@ -1,24 +1,24 @@
 """Measuring how much each weight of a model matters."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from .._native import InputError
 from .._options import StrPath
 from . import _file
-from ._fisher import Fisher
-from ._floors import apply_floors
-from ._running import Forward, Runner, has_fast_bfloat16, in_evaluation, shown
-from ._weights import Weights
+from ._check import Check, correct
+from ._fisher import Fisher, Sensitivity
+from ._floors import floor_lines, floor_tensors
+from ._gradients import Gradients
+from ._running import Forward, Runner, in_evaluation, shown
+from ._weights import Weight, Weights
 
-# In values. Probes are made in parts of this size, which stay in the cache.
-_PROBE_PART = 1 << 22
+# One batch in so many is held out of the fit, to check it by.
+_CHECKED_EVERY = 5
 
 
 def calibrate(
@@ -41,86 +41,39 @@ def calibrate(
         weights = Weights(model)
         if not weights.weights:
             raise InputError("the model has no weight matrix that dusq would quantize")
-        sums = _Sums(weights)
-        device = next(iter(weights.parameters.values())).device
-        is_mixed = mixed_precision and has_fast_bfloat16(device)
-        runner, random, count = Runner(outputs, forward), torch.Generator().manual_seed(0), 0
-        with in_evaluation(model), sums.watching(model), torch.enable_grad():
-            for batch in shown(batches, "Calibrating"):
-                with torch.autocast(device.type, torch.bfloat16, enabled=is_mixed):
-                    kind, rows = runner(model, batch)
-                if not rows.requires_grad:
-                    raise InputError("the outputs have no gradient: does the model use no_grad?")
-                parts = rows.detach().split(max(1, _PROBE_PART // rows.shape[-1]))  # type: ignore[no-untyped-call]
-                probes = [kind.probe(part.float(), random).to(rows.dtype) for part in parts]
-                torch.autograd.backward(rows, torch.cat(probes))
-                sums.end_batch()
-                count += len(rows)
-        if count == 0:
-            raise InputError("there are no batches to calibrate on")
-
-        measured = {}
-        for name in shown(list(sums.fishers), "Fitting"):
-            if entry := sums.fishers.pop(name).finish(count):
-                measured[name] = entry
-        if not measured:
-            raise InputError("the outputs depend on none of the model's weights")
+        gradients = Gradients(model, weights, Runner(outputs, forward), mixed_precision)
+        with in_evaluation(model), gradients.watching(), torch.enable_grad():
+            found = _measure(gradients, weights.weights, batches)
         label = Path(getattr(model, "name_or_path", "")).name or type(model).__name__
-        floored = apply_floors(measured, weights.weights, kind.classes(rows))
-        _file.write(staged, label, floored, weights.weights)
+        _file.write(staged, label, found, weights.weights)
     return Path(path)
 
 
-class _Sums:
-    """Takes each gradient as soon as it is whole and frees it, so that few are ever held."""
+def _measure(
+    gradients: Gradients, weights: Mapping[str, Weight], batches: Iterable[Any]
+) -> dict[str, Sensitivity]:
+    held_out: list[Any] = []
 
-    def __init__(self, weights: Weights) -> None:
-        self._weights = weights
-        ranks = _file.choose_ranks(weights.weights)
-        self.fishers = {name: Fisher(rank) for name, rank in ranks.items()}
-        self._waiting: dict[str, Tensor] = {}
+    def fitted_on() -> Iterator[Any]:
+        for number, batch in enumerate(shown(batches, "Calibrating")):
+            if number % _CHECKED_EVERY == _CHECKED_EVERY // 2:
+                held_out.append(batch)
+            else:
+                yield batch
 
-    @contextmanager
-    def watching(self, model: nn.Module) -> Iterator[None]:
-        """Make the weights, and nothing else, take gradients. The model is left as it was found."""
-        with ExitStack() as undo:
-            for parameter in model.parameters():
-                undo.callback(setattr, parameter, "grad", parameter.grad)
-                undo.callback(parameter.requires_grad_, parameter.requires_grad)
-                parameter.requires_grad_(False).grad = None
-            for group in self._weights.groups:
-                for name in group:
-                    weight = self._weights.parameters[name].requires_grad_()
-                    take = partial(self._take, name, len(group) == 1)
-                    undo.callback(weight.register_post_accumulate_grad_hook(take).remove)  # type: ignore[no-untyped-call]
-            yield
+    fishers = {name: Fisher(rank) for name, rank in _file.choose_ranks(weights).items()}
+    count = gradients.add_to(fishers, fitted_on())
+    if count == 0:
+        raise InputError("there are no batches to calibrate on")
+    measured = {}
+    for name in shown(list(fishers), "Fitting"):
+        if entry := fishers.pop(name).finish(count):
+            measured[name] = entry
+    if not measured:
+        raise InputError("the outputs depend on none of the model's weights")
 
-    def end_batch(self) -> None:
-        """Count the gradients that could not be converted one at a time."""
-        if self._waiting:
-            parameters, waiting = self._weights.parameters, self._waiting
-            for name in set(self._weights.groups[-1]) - set(waiting):
-                waiting[name] = torch.zeros_like(parameters[name])
-            self._waiting = {}
-            self._add(waiting)
-
-    def _take(self, name: str, stands_alone: bool, parameter: Tensor) -> None:
-        gradient, parameter.grad = parameter.grad, None
-        if gradient is None:
-            return
-        if stands_alone:
-            self._add({name: gradient.to_dense()})
-        else:
-            self._waiting[name] = gradient.to_dense()
-
-    def _add(self, gradients: dict[str, Tensor]) -> None:
-        for name, gradient in self._weights.convert(gradients).items():
-            if weight := self._weights.weights.get(name):
-                dtype = torch.bfloat16 if has_fast_bfloat16(gradient.device) else torch.float32
-                try:
-                    self.fishers[name].add(gradient.reshape(weight.shape).to(dtype))
-                except FloatingPointError:
-                    raise InputError(
-                        f"the gradient of {name!r} is not finite: check the inputs, "
-                        "or run the model in float32"
-                    ) from None
+    found = floor_lines(measured, weights, gradients.classes)
+    checks = {name: Check(entry) for name, entry in found.items()}
+    correct(found, checks, weights, gradients.add_to(checks, shown(held_out, "Checking")))
+    floor_tensors(found, weights)
+    return found

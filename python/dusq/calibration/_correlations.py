@@ -3,10 +3,8 @@
 import torch
 from torch import Tensor
 
-# Correlations are drawn towards none by a share, since other inputs will not repeat them. It is
-# largest where there are no more samples than directions, which then explain them all by chance.
-_LEAST_SHRINKAGE = 0.03
-_MOST_SHRINKAGE = 0.6
+# Correlations are drawn towards none by at least this share, since other inputs will not repeat them.
+_SHRINKAGE = 0.03
 # The sketch has this many directions for each one that is kept.
 _OVERSAMPLING = 2
 # The sketch turns towards the strongest directions after these numbers of batches.
@@ -29,9 +27,6 @@ class Sketch:
         self._directions: Tensor | None = None
         self._product = torch.zeros(columns, width, device=device)
         self._core = torch.zeros(width, width, device=device)
-        # The cores of the even and of the odd batches since the last turn, and how many those are.
-        self._halves = torch.zeros(2, width, width, device=device)
-        self._halved = 0
 
     def add(self, vectors: Tensor, weights: Tensor, variances: Tensor) -> None:
         """Add weighted row vectors to A, whose diagonal has thereby become `variances`."""
@@ -43,13 +38,7 @@ class Sketch:
         projected = vectors @ self._directions
         weighted = projected * weights.to(vectors.dtype)[:, None]
         self._product += vectors.T @ weighted
-        core = projected.T @ weighted
-        self._core += core
-        if self._batches in _TURNS and not self._is_whole():
-            self._halves.zero_()
-            self._halved = 0
-        self._halves[self._halved % 2] += core
-        self._halved += 1
+        self._core += projected.T @ weighted
         self._batches += 1
         if self._batches in _TURNS and not self._is_whole():
             root = self._root(deviations)
@@ -64,9 +53,7 @@ class Sketch:
 
         This is factor analysis. Its likelihood is also the damage that feedback along L leaves.
         """
-        chance = min(1, len(self._core) / self._samples())
-        shrinkage = max(_LEAST_SHRINKAGE, _MOST_SHRINKAGE * chance**2)
-        root = self._root(variances.sqrt()[:, None]) * (1 - shrinkage) ** 0.5
+        root = self._root(variances.sqrt()[:, None]) * (1 - _SHRINKAGE) ** 0.5
         factor: Tensor = root[:, :0]
         for _ in range(_FITTING_ROUNDS):
             unexplained = 1 - factor.square().sum(1, keepdim=True)
@@ -76,16 +63,6 @@ class Sketch:
             strong = strengths > 1
             factor = root @ (axes[:, strong] * (1 - 1 / strengths[strong]).sqrt())
         return factor
-
-    def _samples(self) -> float:
-        """Return how many independent vectors A is worth, by how much its two halves differ.
-
-        Whitened by their sum, the halves of n samples in r directions differ by r² / n in square.
-        """
-        whitening = _inverse_root(self._halves.sum(0))
-        even, odd = (whitening.T @ half @ whitening for half in self._halves)
-        samples = (even + odd).trace().square() / (even - odd).square().sum()
-        return max(1.0, samples.item()) * self._batches / self._halved
 
     def _is_whole(self) -> bool:
         return len(self._product) == len(self._core)

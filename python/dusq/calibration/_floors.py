@@ -1,5 +1,6 @@
 """Floors under the sensitivities, so that what the inputs seldom reached still gets bits."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -17,25 +18,31 @@ _CHANNEL_FLOOR = 0.05
 # Other inputs bring other tokens, and go to other experts, so these floors are higher.
 _TOKEN_FLOOR = 0.2
 _EXPERT_FLOOR = 0.2
-# For the size of its values, no tensor is less sensitive than this share of the median one.
+# For the size of its values, no tensor is less sensitive than this share of the median weight.
 _TENSOR_FLOOR = 1 / 64
 
 _EXPERT_NUMBER = re.compile(r"(?<=experts\.)(expert_)?\d+")
 
 
-def apply_floors(
+def floor_lines(
     measured: Mapping[str, Sensitivity], weights: Mapping[str, Weight], classes: int
 ) -> dict[str, Sensitivity]:
-    """Return positive sensitivities, also for the experts and `classes` that were never chosen."""
+    """Return positive sensitivities, also for the channels and `classes` that were never reached."""
     found = {name: _floor_channels(entry, weights[name]) for name, entry in measured.items()}
-    _floor_experts(found, weights)
     _level_classes(found, weights, classes)
+    return found
+
+
+def floor_tensors(found: dict[str, Sensitivity], weights: Mapping[str, Weight]) -> None:
+    """Raise the least sensitive tensors, and add the experts that were never chosen."""
+    _floor_experts(found, weights)
     damages = {name: _level(entry) * weights[name].power for name, entry in found.items()}
-    floor = _TENSOR_FLOOR * torch.tensor(list(damages.values())).median().item()
+    ordered = sorted(damages, key=damages.__getitem__)
+    counts = torch.tensor([math.prod(weights[name].shape) for name in ordered]).cumsum(0)
+    floor = _TENSOR_FLOOR * damages[ordered[int((2 * counts < counts[-1]).sum())]]
     for name, damage in damages.items():
         if 0 < damage < floor:
             found[name].rows *= floor / damage
-    return found
 
 
 def _floor_channels(entry: Sensitivity, weight: Weight) -> Sensitivity:
