@@ -175,10 +175,8 @@ impl<'a> Pipeline<'a> {
                     bytes: self.spare.pop().unwrap_or_default(),
                     outcome: None,
                 });
-                if bytes >= WAVE_BYTES
-                    || values >= WAVE_VALUES
-                        && values >= WAVE_VALUES * parallel::thread_count() as u64
-                {
+                // Asking for the threads starts them, which a small array should not pay for.
+                if bytes >= WAVE_BYTES || values >= CHUNK_LEN as u64 && values >= wave_values() {
                     break;
                 }
             }
@@ -195,6 +193,14 @@ impl<'a> Pipeline<'a> {
                 return Ok(());
             }
         }
+    }
+}
+
+/// One thread waits for no other, so it writes each chunk while that is still in the cache.
+fn wave_values() -> u64 {
+    match parallel::thread_count() {
+        1 => CHUNK_LEN as u64,
+        threads => WAVE_VALUES * threads as u64,
     }
 }
 

@@ -22,6 +22,9 @@ fn turn(word: Dtype) -> bool {
 }
 
 fn write<const SIZE: usize>(turn: bool, values: &[u8], out: &mut Vec<u8>) {
+    if SIZE == 1 {
+        return plane::write(values, out);
+    }
     let mut planes = Scratch::<u8>::new(values.len());
     simd::vectorized(
         #[inline(always)]
