@@ -7,6 +7,7 @@ import torch
 import transformers
 
 from . import results
+from .autoround import AutoRound
 from .checkpoint import WEIGHTS_FILE
 from .measure import measure
 from .methods import GGML_TYPES, Dusq, Ggml, Method, NnCodec, add_program_options
@@ -42,6 +43,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--types", nargs="*", choices=GGML_TYPES, default=[], help="ggml's types")
     add("--qp", nargs="*", type=int, default=[], help="NNCodec's steps, such as -26")
     add("--watersic", nargs="*", type=float, default=[], help="bits for WaterSIC's core")
+    add("--autoround", nargs="*", type=int, default=[], help="bits for AutoRound")
+    add("--autoround-steps", type=int, default=200, help="for each block")
     return parser
 
 
@@ -54,6 +57,7 @@ def _methods(options: argparse.Namespace) -> list[Method]:
         methods += [Dusq(options.dusq, choice, is_calibrated, base) for choice in choices]
     methods += [Ggml(options.ggml, name) for name in options.types]
     methods += [NnCodec(qp) for qp in options.qp]
+    methods += [AutoRound(bits, options.autoround_steps) for bits in options.autoround]
     return methods + [WaterSic(bits) for bits in options.watersic]
 
 

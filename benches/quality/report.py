@@ -20,6 +20,7 @@ _STYLES = {
     UNCALIBRATED: ("o--", "#7fb0e6"),
     "llama-quantize, calibrated": ("^", "#c2261d"),
     "WaterSIC": ("x", "#222222"),
+    "AutoRound": ("v", "#7a3fb0"),
     "ggml": ("s", "#d9730d"),
     "NNCodec": ("D", "#2a8a57"),
 }
