@@ -58,13 +58,14 @@ def pictures():
     return [torch.randn(2, 8, 12, 12) + 1 for _ in range(16)]
 
 
-def forecast(statistics, name, error):
-    """The damage by the formula in the file's documentation."""
+def noise_of_feedback(statistics, name, damage):
+    """An error as feedback leaves it, which does this damage by the file's documentation."""
     rows, columns = statistics[f"{name}/rows"], statistics[f"{name}/columns"]
     low = statistics.get(f"{name}/correlations", torch.zeros(len(columns), 0)).float()
-    scaled = error.reshape(len(rows), -1) * columns.sqrt()
-    correlations = (low @ low.T).fill_diagonal_(1)
-    return (rows @ ((scaled @ correlations) * scaled).sum(1)).item() / 2
+    root = torch.linalg.cholesky((low @ low.T).fill_diagonal_(1))
+    white = torch.randn(len(rows), len(columns))
+    white *= (2 * damage / white.square().sum()).sqrt()
+    return white @ root.inverse() / columns.sqrt() / rows.sqrt()[:, None]
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,9 @@ def test_the_statistics_forecast_the_damage_of_noise_in_each_weight(build, batch
     judge = Judge(model, batches(4), outputs=outputs) if outputs else Judge(model, batches()[:4])
     for name, weight in model.named_parameters():
         if weight.ndim > 1:
-            noisy, error = copy.deepcopy(model), torch.randn_like(weight) * weight.std().item() / 50
-            noisy.get_parameter(name).data += error
-            assert 0.7 < forecast(statistics, name, error) / judge.damage(noisy).mean < 1.7, name
+            noisy, error = copy.deepcopy(model), noise_of_feedback(statistics, name, 1e-4)
+            noisy.get_parameter(name).data += error.view_as(weight)
+            assert 0.7 < 1e-4 / judge.damage(noisy).mean < 1.7, name
 
 
 def test_the_file_is_small_and_starves_no_token_or_channel():
@@ -114,7 +115,34 @@ def test_few_samples_are_not_taken_for_correlations():
     batches = torch.randn(16, 2, 256)
     statistics = load_file(calibrate(model, batches, "s", outputs="logits"))
     # 32 vectors lie in 32 directions, and feedback would put all errors in the others.
-    assert statistics["weight/correlations"].float().square().sum(1).max() < 0.5
+    factor = statistics.get("weight/correlations", torch.zeros(1, 1))
+    assert factor.float().square().sum(1).max() < 0.5
+
+
+def test_correlations_that_other_batches_repeat_are_kept():
+    statistics = load_file(calibrate(classifier(), features(), "s", outputs="logits"))
+    # Eight parts in nine of each input are shared.
+    assert statistics["0.weight/correlations"].float().square().sum(1).max() > 0.8
+
+
+def test_many_small_and_delicate_tensors_do_not_raise_the_floor_under_a_large_one():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.small = nn.ModuleList(nn.Linear(64, 16) for _ in range(3))
+            self.large = nn.Linear(64, 256)
+
+        def forward(self, x):
+            return (
+                sum(layer(x) for layer in self.small) + self.large(x).view(-1, 16, 16).mean(1) / 4
+            )
+
+    statistics = load_file(calibrate(Model(), features(), "s", outputs="logits"))
+    large, small = (
+        statistics[f"{name}.weight/rows"].mean() * statistics[f"{name}.weight/columns"].mean()
+        for name in ("large", "small.0")
+    )
+    assert 0.5 < large / small * 64**2 < 2
 
 
 def test_the_model_is_left_as_it_was():
