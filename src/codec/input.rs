@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::common::scratch::Scratch;
-use crate::common::source::{Bytes, Source};
+use crate::common::source::{Bytes, Memory, Source};
 use crate::tensor::convert::{floats, widen};
 use crate::tensor::statistics::energy;
 use crate::tensor::{CHUNK_LEN, Layout};
@@ -12,6 +12,8 @@ use crate::{Progress, Result, simd};
 
 /// Results of [`Input::scan`] that wait to be merged, at most.
 const SCAN_WAVE: usize = 64;
+/// One read of this many values takes about as long as a sample's many short ones.
+const SMALL: u64 = 1 << 14;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Input<'a> {
@@ -26,6 +28,14 @@ impl<'a> Input<'a> {
         self.source.read(self.layout.bytes(values))
     }
 
+    /// Calls `look`, which makes many short reads. A small tensor is read once for all of them.
+    pub fn examine<T>(&self, look: impl FnOnce(&Input<'_>) -> Result<T>) -> Result<T> {
+        if self.layout.len > SMALL {
+            return look(self);
+        }
+        look(&Input { source: &Memory(&*self.read(0..self.layout.len)?), ..*self })
+    }
+
     /// [`Self::sample_bytes`] of a float tensor, as f32.
     pub fn sample(&self, run_len: usize, runs: usize) -> Result<Vec<f32>> {
         Ok(widen(self.layout.dtype, &self.sample_bytes(run_len, runs)?))
@@ -37,8 +47,7 @@ impl<'a> Input<'a> {
         let Layout { dtype, len, .. } = self.layout;
         let mut gathered = Scratch::new(len.min((run_len * runs) as u64) as usize * dtype.size());
         // Neighbouring runs share a read where that is no dearer than one for each.
-        let is_dense = len <= 4 * (run_len * runs) as u64
-            || len <= CHUNK_LEN as u64 && matches!(self.read(0..1)?, Bytes::Borrowed(_));
+        let is_dense = len <= SMALL.max(4 * (run_len * runs) as u64);
         let window = if is_dense { CHUNK_LEN } else { run_len } as u64;
         let (mut held, mut bytes) = (0..0, Bytes::Borrowed(&[]));
         let starts = self.sample_starts(run_len, runs);

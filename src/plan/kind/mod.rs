@@ -91,8 +91,9 @@ pub(crate) fn in_model(items: &[Item<'_>], progress: &Progress) -> Result<Vec<Ki
 /// Whether a float item's values look learned.
 fn has_weights(item: &Item<'_>, progress: &Progress) -> Result<bool> {
     let view = item.floats(false);
-    let input = view.input(progress);
-    Ok(values::are_spread_about_zero(&input)? && !tables::is_table(item.part(), &input)?)
+    view.input(progress).examine(|input| {
+        Ok(values::are_spread_about_zero(input)? && !tables::is_table(item.part(), input)?)
+    })
 }
 
 /// A learned table, such as a codebook, has values like a weight's. But it has a name of its own,
