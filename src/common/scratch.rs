@@ -15,7 +15,8 @@ struct Line([u8; 64]);
 
 /// Larger buffers are freed, not kept.
 const LARGEST_KEPT: usize = 4 << 20;
-const MOST_KEPT: usize = 12;
+/// A chunk at the end of a chain of deltas holds a buffer for each link while it is decoded.
+const MOST_KEPT: usize = 24;
 
 thread_local! {
     static FREE: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
