@@ -3,7 +3,8 @@
 //!     cargo bench --bench commands -- /dev/shm MODEL [FINE_TUNE=BASE] [5000x64x128] ...
 //!
 //! Inputs are copied into the first argument, which should be a RAM disk. `COUNTxROWSxCOLUMNS`
-//! makes up a model and its base. `ONLY=text` keeps the rows whose names hold that text.
+//! makes up a model and its base. `ONLY=text` keeps the rows whose names hold that text, and
+//! `THREADS=1,4,16` chooses the columns.
 
 mod input;
 mod timing;
@@ -32,20 +33,23 @@ const SETTINGS: [&str; 11] = [
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
     let disk = arguments.next().ok_or("name a RAM disk, then the inputs")?;
+    let threads = std::env::var("THREADS").unwrap_or("1,2".into());
+    let threads: Vec<_> = threads.split(',').collect();
     for argument in arguments {
         let folder = tempfile::tempdir_in(&disk)?;
         input::prepare(&argument, folder.path())?;
         println!("\n{argument}\n");
         println!(
-            "| | seconds | / limit | seconds, 2 threads | MB, apart from mapped pages |\n|{}",
-            " --- |".repeat(5)
+            "| Seconds, with threads: | {} | first / limit | MB, apart from mapped pages |\n|{}",
+            threads.join(" | "),
+            " --- |".repeat(threads.len() + 3)
         );
-        table(folder.path())?;
+        table(folder.path(), &threads)?;
     }
     Ok(())
 }
 
-fn table(folder: &Path) -> Result<()> {
+fn table(folder: &Path, threads: &[&str]) -> Result<()> {
     let only = std::env::var("ONLY").unwrap_or_default();
     let limit = |name: &str, script: &str| -> Result<f64> {
         let seconds = measure(
@@ -53,13 +57,13 @@ fn table(folder: &Path) -> Result<()> {
             Some(&folder.join("out")),
         )?
         .seconds;
-        println!("| {name} | {seconds:.3} | | | |");
+        println!("| {name} | {seconds:.3} |");
         Ok(seconds)
     };
     let copy = limit("cp", "cp -r model out")?;
     let read = limit("cat", "find model -type f -exec cat {} +")?;
     let row = |name: &str, arguments: &str, output: Option<&str>, limit: f64| -> Result<()> {
-        let run = |threads: &str| {
+        let run = |&threads: &&str| {
             let mut command = Command::new(env!("CARGO_BIN_EXE_dusq"));
             command
                 .args(arguments.split_whitespace())
@@ -67,9 +71,11 @@ fn table(folder: &Path) -> Result<()> {
                 .current_dir(folder);
             measure(&mut command, output.map(|name| folder.join(name)).as_deref())
         };
-        let (one, two) = (run("1")?, run("2")?);
-        let (ratio, memory) = (one.seconds / limit, one.megabytes.max(two.megabytes));
-        println!("| {name} | {:.3} | {ratio:.2} | {:.3} | {memory:.0} |", one.seconds, two.seconds);
+        let runs = threads.iter().map(run).collect::<Result<Vec<_>>>()?;
+        let cells: Vec<_> = runs.iter().map(|run| format!("{:.3}", run.seconds)).collect();
+        let memory = runs.iter().map(|run| run.megabytes).fold(0.0, f64::max);
+        let ratio = runs[0].seconds / limit;
+        println!("| {name} | {} | {ratio:.2} | {memory:.0} |", cells.join(" | "));
         Ok(())
     };
 
@@ -94,9 +100,9 @@ fn table(folder: &Path) -> Result<()> {
             Some("out"),
             copy,
         )?;
+        row("… verify", &format!("verify a.dusq {base}"), None, read)?;
         if setting == SETTINGS[0] {
             row("… inspect", "inspect a.dusq", None, read)?;
-            row("… verify", "verify a.dusq", None, read)?;
             row("… compare", "compare model a.dusq", None, read)?;
         }
     }

@@ -25,7 +25,8 @@ def hooked(model, group=None):
 
 def gradients(model, rank, factor=1.0):
     model.zero_grad()
-    (model(torch.arange(8) + 4 * rank).float().square().sum() * factor).backward()
+    tokens = torch.arange(8, device=next(model.parameters()).device) + 4 * rank
+    (model(tokens).float().square().sum() * factor).backward()
     return torch.cat([p.grad.to_dense().flatten().float() for p in model.parameters()])
 
 

@@ -109,7 +109,7 @@ fn stream<'a>(n: usize, rest: &mut Cursor<'a>) -> (Vec<Coder>, Supplies<'a>) {
     let pairs = rest.take(count).iter().zip(rest.take(count));
     let states = pairs.map(|(&low, &high)| i64::from(low) + 256 * i64::from(high));
     let coders = states.enumerate().map(|(i, state)| Coder(state, i / lanes(n))).collect();
-    let [first, second] = [rest.varint(), rest.varint()].map(|len| Cursor(rest.take(len as usize)));
+    let [first, second] = [rest.varint(), rest.varint()].map(|len| Cursor(rest.take(len)));
     (coders, [first, second, Cursor(rest.0)])
 }
 
