@@ -79,7 +79,8 @@ def train(name, seed, restarts):
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_ten_restarts_leave_the_loss_within_the_spread_of_seeds(name):
-    losses = [held_out_loss(train(name, seed, False)[0]) for seed in (1, 2, 3)]
+    # Three seeds may lie far closer together than is usual.
+    losses = [held_out_loss(train(name, seed, False)[0]) for seed in range(1, 7)]
     model, optimizer, ratios = train(name, 1, True)
     assert abs(held_out_loss(model) - losses[0]) <= max(losses) - min(losses), losses
     assert len(ratios) == 10 and losses[0] < 2
