@@ -25,6 +25,7 @@ pub(super) struct Lineage {
 struct Record {
     name: String,
     input: u64,
+    companions: u64,
     options: u64,
     output: u64,
     base: Option<u64>,
@@ -81,6 +82,9 @@ impl Journal {
             Some(last) if last.input != job.stamp.hash => "its input has changed, or was another",
             Some(last) if last.options != self.options => "it was made with other options",
             Some(last) if last.output != stamp::of_contents(&job.output) => "it has changed",
+            Some(last) if last.companions != stamp::of_companions(job.input, &job.output) => {
+                "a file that its input needs has changed"
+            }
             Some(last) if last.base.is_some() && last.base != base.map(stamp::of_contents) => {
                 "its base has changed or is missing"
             }
@@ -95,6 +99,7 @@ impl Journal {
         let record = Record {
             name: name(&job.output),
             input: job.stamp.hash,
+            companions: stamp::of_companions(job.input, &job.output),
             options: self.options,
             output: stamp::of_contents(&job.output),
             base: base.map(stamp::of_contents),

@@ -7,6 +7,8 @@ use std::path::Path;
 
 use crc_fast::{CrcAlgorithm, Digest};
 
+use crate::Archive;
+
 /// An archive ends with a checksum that stands for all of it.
 const TAIL_LEN: u64 = 16;
 /// These change while the model does not.
@@ -23,6 +25,15 @@ pub(super) struct Stamp {
 pub(super) fn of_input(path: &Path) -> Stamp {
     let real = path.canonicalize().unwrap_or_default();
     stamp(path, |_, found| format!("{real:?} {:?}", found.modified().ok()).into_bytes())
+}
+
+/// The files that came into `archive` with a lone input, such as an ONNX model's external data.
+pub(super) fn of_companions(input: &Path, archive: &Path) -> u64 {
+    let opened = input.is_file().then(|| Archive::open(archive).ok()).flatten();
+    let files = opened.iter().filter(|opened| opened.is_folder());
+    let paths = files.flat_map(|opened| &opened.manifest.files).map(|file| &file.path);
+    let stamps = paths.map(|path| of_input(&input.with_file_name(&*String::from_utf8_lossy(path))));
+    stamps.fold(0, |sum, stamp| sum.wrapping_add(stamp.hash))
 }
 
 /// An output or a base, by its files' names, sizes and ends, which a copy of it has too.

@@ -2,7 +2,7 @@
 
 use dusq::{Archive, Checkpoint, Dtype, Progress};
 
-use crate::common::{gaussian, tensor_bytes, to_bytes, to_floats};
+use crate::common::{dusq, gaussian, tensor_bytes, to_bytes, to_floats};
 use crate::exports::gguf::{F32, Q8_0, file, key, q8_0, split};
 use crate::fixtures::{Desk, assert_dual, matrix, npy};
 
@@ -89,6 +89,14 @@ fn the_first_part_of_a_split_model_stands_for_all() {
         let second = desk.read(&format!("back/{}", names[1]));
         assert_dual(&matrix("", 2).values(), &last_matrix(&second));
     }
+
+    // Whoever is told that it is done may delete all its parts.
+    let resumed = format!("compress {first} -o store/");
+    desk.run(&resumed);
+    assert!(desk.run(&resumed).contains("1 skipped"));
+    desk.write(&format!("model/{}", names[1]), with_matrix(&[split(2)], "output.weight", 3));
+    let ended = dusq(&desk.path(""), &resumed).code(1);
+    assert!(String::from_utf8_lossy(&ended.get_output().stdout).contains("its input needs"));
 }
 
 #[test]

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use dusq::bulk::Status;
 use dusq::{Codec, Options, SimdLevel};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::model::{Compressed, Model, assert_says, assert_within, bits, gaussian};
 
@@ -280,6 +281,20 @@ fn a_codebook_puts_its_centres_where_errors_count() {
     let options = Options { clusters: Some(32), ..Options::new(Codec::Codebook) };
     let [plain, weighted] = [model.compress(&options), statistics.compress(&model, &options)];
     assert!(statistics.damage(&model, &weighted) < 0.3 * statistics.damage(&model, &plain));
+}
+
+#[test]
+fn a_bulk_job_is_not_done_once_its_statistics_have_changed() {
+    let (model, folder) = (two_layers([64, 128]), TempDir::new().unwrap());
+    let inputs = [model.save(folder.path().join("model.safetensors"))];
+    let file = Statistics::of(&model).save(&[]);
+    let status = || {
+        let outcomes = dusq::bulk::compress(&inputs, None, false, &using(&file, &bits(5.0)));
+        outcomes.unwrap().remove(0).status
+    };
+    assert!(matches!([status(), status()], [Status::Done(_), Status::Skipped]));
+    file.as_file().set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert!(matches!(status(), Status::Failed(_)));
 }
 
 #[test]
