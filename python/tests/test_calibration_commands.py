@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -116,6 +117,19 @@ def test_mistakes_are_named_and_nothing_is_replaced(run):
     ]:
         assert message in run(line, status=1), line
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == files
+
+
+def test_a_terminated_command_leaves_nothing(run, monkeypatch):
+    language_model()
+    files = set(Path().rglob("*"))
+
+    def terminate(*_arguments):
+        assert set(Path().rglob("*")) > files
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(dusq.calibration.ModelFolder, "batches", terminate)
+    run("calibrate m", status=130)
+    assert set(Path().rglob("*")) == files
 
 
 def test_without_the_extra_the_command_says_what_to_install():

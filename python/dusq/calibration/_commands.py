@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -38,6 +39,8 @@ def main(arguments: Sequence[str]) -> int:
     transformers.logging.disable_progress_bar()
     # Dead channels hold subnormal weights, which slow a model many times over.
     torch.set_flush_denormal(True)
+    # As after Ctrl-C, the unfinished output and the temporary files are then removed.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         report, text = given.run(ModelFolder(given.model, given.device), given)
     except KeyboardInterrupt:
@@ -46,6 +49,8 @@ def main(arguments: Sequence[str]) -> int:
         message = re.sub(r"`(base|force|keep|max_kl)`", _flag, str(error))
         print(f"error: {_printable(message)}", file=sys.stderr)
         return 1
+    finally:
+        signal.signal(signal.SIGTERM, before)
     print(json.dumps(report, indent=2) if "json" in given else _printable(text))
     return 0
 
