@@ -17,6 +17,8 @@ _ENVIRONMENT = {
     "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_XET": "1",
+    # The Hub's client overflows on a timeout of many days, which some hosts set.
+    "HF_HUB_ETAG_TIMEOUT": "600",
     "HF_TOKEN_PATH": os.devnull,
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_CONFIG_FILE": os.devnull,
