@@ -150,10 +150,10 @@ impl<'a> Plan<'a> {
         let Some(steps) = self.steps(id)? else { return Ok(None) };
         let Some(bits) = steps.rough_bits(level) else { return Ok(None) };
         let mut stepping = steps.at(coding, level);
-        // Outside a network, the least error is all that can be aimed at. Where steps were measured,
-        // the weights that shrink are those that matter least, and a gain would harm the others.
-        if self.sensitivities.is_guessed(id) {
-            stepping.gain = bias::stepped_gain(trial, &stepping, bits)?;
+        // Outside a network, the least error is all that can be aimed at.
+        if self.sensitivities.is_in_network(id) {
+            let is_measured = self.sensitivities.is_measured(id);
+            stepping.gain = steps.gain(trial, &stepping, bits, is_measured)?;
         }
         Ok((!trial.exact_is_smaller(&stepping, bits)?).then_some(stepping))
     }

@@ -124,6 +124,20 @@ fn steps_and_feedback_come_close_to_theory() {
 }
 
 #[test]
+fn at_few_bits_the_weights_that_matter_do_not_shrink() {
+    let model = two_layers([512, 512]);
+    let mut statistics = Statistics::of(&model).without("/correlations");
+    let restored = statistics.compress(&model, &bits(2.0)).values(NAME);
+    let [rows, columns] = ["rows", "columns"].map(|what| statistics.get(NAME, what).clone());
+    let weights = &model.tensors[NAME].1;
+    let product = |values: &[f32]| -> f64 {
+        let term = |at: usize| rows[at / 512] * columns[at % 512] * weights[at] * values[at];
+        (0..values.len()).map(|at| f64::from(term(at))).sum()
+    };
+    assert_within(product(&restored) / product(weights), 0.99..=1.01);
+}
+
+#[test]
 fn rows_of_any_length_gain() {
     // A row's step takes about 3 bits to store, which uses up half the gain in a row of 9.
     for (columns, most) in [(9, 0.7), (24, 0.6), (147, 0.6), (250, 0.6)] {

@@ -21,6 +21,8 @@ const RUNS: u64 = 64;
 const RUN_LEN: u64 = 512;
 /// Scales are noted for one value in this many, and for other columns in each row.
 const SCALE_STRIDE: usize = 7;
+/// In octaves.
+const FAR_LARGER: f64 = 24.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Estimate {
@@ -87,6 +89,20 @@ impl Estimator {
             estimate.mse += group.weight * step * step * exp2(error.min(0.0));
         }
         estimate
+    }
+
+    /// The error over the values' power, where both are measured in each value's own step.
+    pub fn share_lost(&self, step: f64) -> f64 {
+        let octaves = log2(step);
+        let error = |more: f64| -> f64 {
+            let of_group = |group: &Group| {
+                let [_, error] = self.curve.at(group.scale - octaves - more);
+                group.share * exp2(error.min(0.0))
+            };
+            self.groups.iter().map(of_group).sum()
+        };
+        // A step that is far larger than any value loses all their power.
+        error(0.0) / (error(FAR_LARGER) * exp2_eighths(16 * FAR_LARGER as i32))
     }
 }
 

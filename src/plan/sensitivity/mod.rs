@@ -30,6 +30,8 @@ pub(super) struct Sensitivity {
     pub dead: [Vec<usize>; 2],
     /// The columns' sensitivities hold only if errors are fed back along these.
     pub correlations: Option<Arc<Correlations>>,
+    /// The base-2 logarithm of the share of the damage that this feedback leaves.
+    pub uncancelled: f64,
 }
 
 /// Where each item's [`Sensitivity`] comes from.
@@ -56,9 +58,9 @@ impl<'a> Sensitivities<'a> {
         Ok(Self { items, places, measured: measured.transpose()?, progress })
     }
 
-    /// Whether item `id` is a weight of a network, and was not measured.
-    pub fn is_guessed(&self, id: usize) -> bool {
-        self.places[id].is_some() && !self.is_measured(id)
+    /// Whether item `id` is a weight of a network.
+    pub fn is_in_network(&self, id: usize) -> bool {
+        self.places[id].is_some() || self.is_measured(id)
     }
 
     pub fn is_measured(&self, id: usize) -> bool {

@@ -33,12 +33,14 @@ pub(super) struct Steps {
     /// As in [`Sensitivity`].
     dead: [Vec<usize>; 2],
     correlations: Option<Arc<Correlations>>,
+    uncancelled: f64,
 }
 
 impl Steps {
     /// The damage is least for the bits when each weight's error does the same.
     pub fn new(sensitivity: Sensitivity) -> Self {
-        let Sensitivity { magnitude, tensor, rows, columns, dead, correlations } = sensitivity;
+        let Sensitivity { magnitude, tensor, rows, columns, dead, correlations, uncancelled } =
+            sensitivity;
         let factors = |sensitivities: Vec<f32>| {
             let factors = sensitivities.iter().map(|sensitivity| libm::exp2f(-0.5 * sensitivity));
             (!sensitivities.is_empty()).then(|| factors.collect())
@@ -50,6 +52,7 @@ impl Steps {
             column_factors: factors(columns),
             dead,
             correlations,
+            uncancelled,
         }
     }
 

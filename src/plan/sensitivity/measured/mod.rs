@@ -90,15 +90,16 @@ impl<'a> Measured<'a> {
         let (shape, layout) = (&weight.item.part().shape, weight.item.layout);
         let correlations =
             factor.and_then(|factor| Correlations::new(shape, layout, deviations, factor));
-        let mut tensor = weight.sensitivity - self.centre;
+        let mut uncancelled = 0.0;
         if let Some(correlations) = &correlations {
             let remaining = Lines::new(&correlations.remaining());
             columns.iter_mut().zip(remaining.relative).for_each(|(sum, term)| *sum += term);
-            tensor += remaining.mean;
+            uncancelled = remaining.mean;
         }
         Ok(Some(Sensitivity {
             magnitude: weight.magnitude,
-            tensor,
+            tensor: weight.sensitivity - self.centre + uncancelled,
+            uncancelled,
             rows,
             columns,
             correlations: correlations.map(Arc::new),
