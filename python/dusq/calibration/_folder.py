@@ -22,6 +22,8 @@ Batch = dict[str, Any]
 _WINDOW = 256
 # Each batch gives one gradient. Smaller ones give more to learn from, and take longer.
 _TOKENS_A_BATCH = 1024
+# A model of more bytes gets half as many. A batch's activations take as much memory as its weights.
+_LARGE_MODEL = 4 << 30
 _PIXELS_A_BATCH = 4 * 256 * 256
 _CLIP_SECONDS = 30
 _LONGEST_TRANSCRIPT = 128
@@ -141,8 +143,10 @@ class ModelFolder:
             windows = _inputs.windows(inputs.text, tokenizer, count, length)
         else:
             windows = list(write_passages(model, tokenizer, count, length, inputs.seed))
+        is_large = sum(parameter.nbytes for parameter in model.parameters()) > _LARGE_MODEL
+        most = _TOKENS_A_BATCH // (2 if is_large else 1) // length
         # With few windows, small batches still give several gradients.
-        batches = _stacked(windows, min(_TOKENS_A_BATCH // length, len(windows) // 8))
+        batches = _stacked(windows, min(most, len(windows) // 8))
         if model.config.is_encoder_decoder:
             # The encoder reads one half of a window, and the decoder is led through the other.
             halves = (ids.tensor_split(2, dim=1) for ids in batches if ids.shape[1] > 1)
