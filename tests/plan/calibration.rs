@@ -219,6 +219,20 @@ fn what_no_input_reached_gets_the_usual_precision() {
 }
 
 #[test]
+fn a_dead_filter_stays_dead() {
+    let mut model =
+        Model::default().weight("conv1.weight", &[128, 576]).weight("conv2.weight", &[128, 576]);
+    let statistics = Statistics::of(&model);
+    model.values("conv1.weight")[..4 * 576].iter_mut().for_each(|value| *value *= 1e-9);
+    // The columns share a mean, which the codec takes out of every row.
+    model.values("conv1.weight")[4 * 576..].iter_mut().for_each(|value| *value += 0.02);
+    model.tensors.values_mut().for_each(|(shape, _)| *shape = vec![128, 64, 3, 3]);
+    let result = statistics.compress(&model, &bits(4.0));
+    let noise = |dead| result.noise_among("conv1.weight", |at| (at < 4 * 576) == dead);
+    assert!(noise(true) < 1e-4 * noise(false), "{} {}", noise(true), noise(false));
+}
+
+#[test]
 fn the_bytes_depend_on_neither_threads_nor_back_end() {
     let model = two_layers([700, 384]);
     let (folder, file) = (tempfile::tempdir().unwrap(), Statistics::of(&model).save(&[]));

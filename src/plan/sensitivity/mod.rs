@@ -80,8 +80,12 @@ impl<'a> Sensitivities<'a> {
     /// The sensitivity of item `id`. It may read all of the item.
     pub fn of(&self, id: usize) -> Result<Sensitivity> {
         if let Some(measured) = &self.measured
-            && let Some(sensitivity) = measured.sensitivity(id)?
+            && let Some(mut sensitivity) = measured.sensitivity(id)?
         {
+            if let Some(place) = self.places[id] {
+                let (rows, item) = (&mut sensitivity.rows, &self.items[id]);
+                guess::guard_faint_rows(rows, item, place, self.progress)?;
+            }
             return Ok(sensitivity);
         }
         if let Some(place) = self.places[id] {

@@ -62,6 +62,22 @@ pub(in crate::plan::sensitivity) fn sensitivity(
     Ok(Sensitivity { dead, ..sensitivity })
 }
 
+/// Raises the measured `rows` of a convolution to what its faint filters are guessed to need. No
+/// gradient reaches a dead filter, or the weights that read it, yet errors in both bring it to life.
+pub(in crate::plan::sensitivity) fn guard_faint_rows(
+    rows: &mut [f32],
+    item: &Item<'_>,
+    place: Place,
+    progress: &Progress,
+) -> Result<()> {
+    if matches!(place.role, Role::Convolution | Role::Depthwise) {
+        let least = of_faint_rows(&Profile::measure(&item.floats(false).input(progress))?.rows);
+        let faint = rows.iter_mut().zip(least).filter(|(_, least)| *least > 0.0);
+        faint.for_each(|(row, least)| *row = row.max(least));
+    }
+    Ok(())
+}
+
 /// An empty list stands for zeros.
 fn subtract(from: &mut Vec<f32>, other: &[f32]) {
     from.resize(from.len().max(other.len()), 0.0);

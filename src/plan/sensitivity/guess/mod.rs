@@ -9,5 +9,5 @@ mod network;
 mod norms;
 mod pieces;
 
-pub(super) use lines::sensitivity;
+pub(super) use lines::{guard_faint_rows, sensitivity};
 pub(super) use network::{Place, places};
