@@ -119,6 +119,17 @@ def test_mistakes_are_named_and_nothing_is_replaced(run):
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == files
 
 
+def test_a_warning_is_one_plain_line(monkeypatch, capfd):
+    language_model()
+    Path("m/.env").touch()
+    monkeypatch.setattr(sys, "argv", ["dusq", "tune", "m", "--max-kl", "0.1", "--text", "text"])
+    capfd.readouterr()
+    assert main() == 0
+    torch.set_flush_denormal(False)
+    [line] = [line for line in capfd.readouterr().err.splitlines() if ".env" in line]
+    assert line.startswith("warning: Left out")
+
+
 def test_a_terminated_command_leaves_nothing(run, monkeypatch):
     language_model()
     files = set(Path().rglob("*"))

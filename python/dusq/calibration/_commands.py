@@ -5,9 +5,10 @@ import json
 import re
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -41,18 +42,25 @@ def main(arguments: Sequence[str]) -> int:
     torch.set_flush_denormal(True)
     # As after Ctrl-C, the unfinished output and the temporary files are then removed.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warn_once = cache(partial(_complain, "warning"))
     try:
-        report, text = given.run(ModelFolder(given.model, given.device), given)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_place, **_named: warn_once(str(message))
+            report, text = given.run(ModelFolder(given.model, given.device), given)
     except KeyboardInterrupt:
         return 130
     except (OSError, ValueError, torch.OutOfMemoryError) as error:
-        message = re.sub(r"`(base|force|keep|max_kl)`", _flag, str(error))
-        print(f"error: {_printable(message)}", file=sys.stderr)
+        _complain("error", str(error))
         return 1
     finally:
         signal.signal(signal.SIGTERM, before)
     print(json.dumps(report, indent=2) if "json" in given else _printable(text))
     return 0
+
+
+def _complain(kind: str, message: str) -> None:
+    message = re.sub(r"`(base|force|keep|max_kl)`", _flag, message)
+    print(f"{kind}: {_printable(message)}", file=sys.stderr)
 
 
 def _calibrate(folder: ModelFolder, given: argparse.Namespace) -> _Output:
